@@ -34,5 +34,6 @@ include(cmake/Cuda.cmake)
 include(cmake/Kernels.cmake)
 
 add_subdirectory(kernels)
+add_subdirectory(daemon/backend)
 enable_testing()
 add_subdirectory(tests)

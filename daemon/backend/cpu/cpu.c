@@ -1,0 +1,194 @@
+/* The CPU as a device. It has one lane: start() runs a task to its end, in place on shared memory. */
+#include "daemon/backend/cpu/copy.h"
+#include "daemon/backend/cpu/host.h"
+#include "daemon/backend/cpu/team.h"
+#include "daemon/backend/task.h"
+#include "kernels/isa.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+	MIN_SHARE_BYTES = 256 << 10, /* less than this is done before another thread has started on it */
+	/* Enough frames for a kernel to reuse its constants from cache, yet only milliseconds of work. */
+	TASK_BYTES_PER_THREAD = 48 << 20,
+	SPARE_MEMORY = 64 << 20, /* left to the rest of the machine */
+};
+
+static struct {
+	struct backend_config config;
+	struct team *team;
+	uint32_t finished_lanes;
+} cpu;
+
+static void describe(struct device_info *info)
+{
+	static const uint32_t vector_bytes[KERNEL_ISA_COUNT] = { 16, 32, 64 };
+	unsigned threads = cpu.config.threads;
+	*info = (struct device_info){
+		.device_count = 1,
+		.memory_total = host_memory_total(),
+		.shared_memory_per_block = 64 << 10,
+		.multiprocessors = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),
+		.warp_size = 1,
+		.max_threads = UINT32_MAX,
+		.max_threads_per_axis = { UINT32_MAX, UINT32_MAX, UINT32_MAX },
+		.max_blocks = UINT32_MAX,
+		.max_blocks_per_axis = { UINT32_MAX, UINT32_MAX, UINT32_MAX },
+		.vector_bytes = vector_bytes[cpu.config.isa],
+		.pipelines = 4,
+		.row_alignment = vector_bytes[cpu.config.isa],
+		.lanes = 1,
+		.cut_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
+		.merge_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
+	};
+	host_processor_name(info->name, sizeof info->name);
+	snprintf(info->detail, sizeof info->detail, "%s, %u thread%s", kernel_isa_names[cpu.config.isa],
+		 threads, threads == 1 ? "" : "s");
+}
+
+static int cpu_open(const struct backend_config *config, struct device_info *info, struct error *err)
+{
+	if (config->device != 0)
+		return fail(err, -ENODEV, "there is no CPU device %u: the only one is 0", config->device);
+	if (config->threads == 0)
+		return fail(err, -EINVAL, "the CPU back end needs at least one thread");
+	if (config->isa > kernel_isa_best())
+		return fail(err, -ENOTSUP, "this processor cannot run %s code: use --isa %s",
+			    kernel_isa_names[config->isa], kernel_isa_names[kernel_isa_best()]);
+	int rc = team_new(config->threads, &cpu.team, err);
+	if (rc < 0)
+		return rc;
+	cpu.config = *config;
+	describe(info);
+	return 0;
+}
+
+static void cpu_close(void)
+{
+	team_free(cpu.team);
+}
+
+static int cpu_pin(struct memory *region, struct error *err)
+{
+	(void)err;
+	region->device = region->host;
+	return 0;
+}
+
+static void cpu_unpin(struct memory *region)
+{
+	region->device = NULL;
+}
+
+static uint64_t cpu_memory_free(void)
+{
+	uint64_t available = host_memory_available();
+	return available > SPARE_MEMORY ? available - SPARE_MEMORY : 0;
+}
+
+static int cpu_allocate(struct memory *buffer, struct error *err)
+{
+	/* mmap would promise the memory anyway, and the kernel would kill a process to keep the promise. */
+	uint64_t available = cpu_memory_free();
+	if (buffer->size > available)
+		return fail(err, -ENOMEM,
+			    "out of host memory: a buffer of %" PRIu64 " bytes does not fit in the %" PRIu64
+			    " available; free other buffers or ask for less",
+			    buffer->size, available);
+	char *data = mmap(NULL, buffer->size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (data == MAP_FAILED)
+		return fail(err, last_error(), "cannot map a buffer of %" PRIu64 " bytes: %s", buffer->size,
+			    strerror(errno));
+
+	/* Take the page faults now, not in the first job. MAP_POPULATE would come before the advice. */
+	madvise(data, buffer->size, MADV_HUGEPAGE);
+	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
+	for (uint64_t offset = 0; offset < buffer->size; offset += page)
+		data[offset] = 0;
+	buffer->device = data;
+	return 0;
+}
+
+static void cpu_free(struct memory *buffer)
+{
+	munmap(buffer->device, buffer->size);
+	buffer->device = NULL;
+}
+
+static void run_share(const void *argument, struct kernel_share share)
+{
+	const struct task *task = argument;
+	if (task->kind == TASK_KERNEL)
+		task->kernel->cpu[cpu.config.isa](&task->call, share);
+	else if (task->kind == TASK_COPY)
+		copy_share(task, share);
+	else
+		fill_share(task, share);
+}
+
+static void bind_call(struct task *task)
+{
+	for (unsigned i = 0; i < task->operand_count; i++)
+		if (task->operands[i].memory)
+			task->call.args[i].data = operand_on_device(&task->operands[i]);
+	memset(task->results, 0, sizeof task->results);
+	task->call.results = task->results;
+}
+
+static unsigned shares_for(const struct task *task)
+{
+	uint64_t bytes = 0;
+	if (task->kind != TASK_KERNEL)
+		bytes = task->box.run * box_points(&task->box, task->box.rank);
+	else
+		for (unsigned i = 0; i < task->operand_count; i++)
+			bytes += task->operands[i].memory ? task->operands[i].size : 0;
+	uint64_t shares = bytes / MIN_SHARE_BYTES;
+	if (shares > cpu.config.threads)
+		return cpu.config.threads;
+	return shares ? (unsigned)shares : 1;
+}
+
+static uint64_t now_ns(void)
+{
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+static int cpu_start(struct task *task, struct error *err)
+{
+	(void)err;
+	uint64_t started = task->timed ? now_ns() : 0;
+	if (task->kind == TASK_KERNEL)
+		bind_call(task);
+	team_run(cpu.team, shares_for(task), run_share, task);
+	if (task->timed)
+		task->device_ns = now_ns() - started;
+	cpu.finished_lanes |= 1U << task->lane;
+	return 0;
+}
+
+static int cpu_reap(uint32_t *finished_lanes, struct error *err)
+{
+	(void)err;
+	*finished_lanes = cpu.finished_lanes;
+	cpu.finished_lanes = 0;
+	return 0;
+}
+
+const struct backend cpu_backend = {
+	.name = "cpu",
+	.open = cpu_open,
+	.close = cpu_close,
+	.pin = cpu_pin,
+	.unpin = cpu_unpin,
+	.allocate = cpu_allocate,
+	.free = cpu_free,
+	.memory_free = cpu_memory_free,
+	.start = cpu_start,
+	.reap = cpu_reap,
+};
