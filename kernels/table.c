@@ -3,9 +3,11 @@
 #include <string.h>
 
 extern const struct kernel_family memory_family;
+extern const struct kernel_family jungfrau_family;
 
 const struct kernel_family *const kernel_families[] = {
 	&memory_family,
+	&jungfrau_family,
 };
 const size_t kernel_family_count = sizeof kernel_families / sizeof(struct kernel_family *);
 
