@@ -35,5 +35,7 @@ include(cmake/Kernels.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(daemon/backend)
+add_subdirectory(client/formats)
+add_subdirectory(client/gpuctl)
 enable_testing()
 add_subdirectory(tests)

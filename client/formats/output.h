@@ -1,0 +1,31 @@
+/* A file that appears under its name only when it is whole.
+ *
+ * Until then it has no name at all, so nothing is left behind however the program ends. On a file system
+ * without O_TMPFILE, such as NFS, it has a hidden name, which output_free() removes. */
+#pragma once
+
+#include "gpujob.h"
+
+struct output;
+
+struct output_options {
+	bool replace;              /* an existing file may be replaced... */
+	const char *const *inputs; /* ...unless it is one of these, under any name */
+	size_t input_count;
+};
+
+/* `options` may be NULL. An existing file gives -EEXIST, now or at the commit. */
+int output_new(const char *path, const struct output_options *options, struct output **out,
+	       gpujob_error *err);
+
+/* Claims room for the whole file where the file system can, so that a full disk shows before the work. */
+int output_reserve(struct output *output, uint64_t size, gpujob_error *err);
+
+/* Appends. */
+int output_write(struct output *output, const void *data, uint64_t size, gpujob_error *err);
+
+/* Gives the file its name. */
+int output_commit(struct output *output, gpujob_error *err);
+
+/* Discards the file unless it was committed. NULL is fine. */
+void output_free(struct output *output);
