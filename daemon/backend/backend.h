@@ -1,6 +1,8 @@
 /* A back end runs tasks on one device. A worker process opens one back end, once.
  *
- * Tasks come validated, none is empty, and the scheduler has worked out which must wait for which. */
+ * Tasks come validated, none is empty, and the scheduler has worked out which must wait for which. Lanes
+ * finish in any order, even one before a lane that it came `after`. So `after` names every conflict,
+ * including those that a chain of other tasks seems to imply. */
 #pragma once
 
 #include "daemon/backend/box.h"

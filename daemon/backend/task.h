@@ -10,6 +10,12 @@ static inline void *operand_on_device(const struct operand *operand)
 	return (char *)operand->memory->device + operand->offset;
 }
 
+/* Only for a region. */
+static inline void *operand_on_host(const struct operand *operand)
+{
+	return (char *)operand->memory->host + operand->offset;
+}
+
 /* Whether a fill's pattern is its first `period` bytes over and over. */
 static inline bool pattern_repeats_every(const struct task *task, uint32_t period)
 {
