@@ -1,57 +1,225 @@
-/* The few things that a CPU entry cannot say in portable C. Arithmetic does not belong here: the compiler
- * vectorises plain loops over a kernel's own header. */
+/* Lanes, for arithmetic that is written once: a whole vector register in a CPU entry, and a single value
+ * in a CUDA thread. The usual operators work on them. A comparison gives a mask, which is good only for
+ * `&`, `|` and the select functions. The functions here are what operators cannot say, and each has the
+ * same result everywhere. */
 #pragma once
 
 #include "kernels/kernel.h"
 
+#include <math.h>
 #include <string.h>
 
-#ifdef __x86_64__
+#ifdef __CUDACC__
+
+typedef float simd_f32;
+typedef int32_t simd_i32;
+
+KERNEL_INLINE simd_f32 simd_to_f32(simd_i32 x)
+{
+	return (float)x;
+}
+
+KERNEL_INLINE simd_i32 simd_select_i32(simd_i32 mask, simd_i32 yes, simd_i32 no)
+{
+	return mask ? yes : no;
+}
+
+#else
+
+#if defined(__AVX512F__)
+#define SIMD_BYTES 64
+#define SIMD_X86(operation) _mm512_##operation
+#elif defined(__AVX2__)
+#define SIMD_BYTES 32
+#define SIMD_X86(operation) _mm256_##operation
+#elif defined(__x86_64__)
+#define SIMD_BYTES 16
+#define SIMD_X86(operation) _mm_##operation
+#else
+#define SIMD_BYTES 16
+#endif
+
+#ifdef SIMD_X86
 #include <immintrin.h>
 #endif
 
-enum { SIMD_LINE = 64 }; /* bytes in a cache line */
+typedef float simd_f32 __attribute__((vector_size(SIMD_BYTES)));
+typedef int32_t simd_i32 __attribute__((vector_size(SIMD_BYTES)));
 
-/* Copies a line to an aligned place without reading that place first or keeping it in the cache. */
-KERNEL_INLINE void simd_stream_line(void *to, const void *from)
+KERNEL_INLINE simd_f32 simd_to_f32(simd_i32 x)
 {
-#if defined(__AVX512F__)
-	_mm512_stream_si512(to, _mm512_loadu_si512(from));
-#elif defined(__AVX2__)
-	for (int i = 0; i < 2; i++)
-		_mm256_stream_si256((__m256i *)to + i, _mm256_loadu_si256((const __m256i *)from + i));
-#elif defined(__x86_64__)
-	for (int i = 0; i < 4; i++)
-		_mm_stream_si128((__m128i *)to + i, _mm_loadu_si128((const __m128i *)from + i));
+	return __builtin_convertvector(x, simd_f32);
+}
+
+KERNEL_INLINE simd_i32 simd_select_i32(simd_i32 mask, simd_i32 yes, simd_i32 no)
+{
+#if SIMD_BYTES == 32
+	return (simd_i32)_mm256_blendv_ps((simd_f32)no, (simd_f32)yes, (simd_f32)mask);
 #else
-	memcpy(to, from, SIMD_LINE);
+	return (mask & yes) | (~mask & no);
 #endif
 }
 
-/* A release store does not order streamed lines, so an entry that streams must end with this. */
+#endif
+
+KERNEL_INLINE simd_i32 simd_all_i32(int32_t value)
+{
+	simd_i32 zero = { 0 };
+	return zero + value;
+}
+
+KERNEL_INLINE simd_f32 simd_all_f32(float value)
+{
+	simd_f32 zero = { 0 };
+	return value - zero;
+}
+
+KERNEL_INLINE simd_i32 simd_bits(simd_f32 x)
+{
+	simd_i32 bits;
+	memcpy(&bits, &x, sizeof bits);
+	return bits;
+}
+
+KERNEL_INLINE simd_f32 simd_from_bits(simd_i32 bits)
+{
+	simd_f32 x;
+	memcpy(&x, &bits, sizeof x);
+	return x;
+}
+
+KERNEL_INLINE simd_f32 simd_select_f32(simd_i32 mask, simd_f32 yes, simd_f32 no)
+{
+	return simd_from_bits(simd_select_i32(mask, simd_bits(yes), simd_bits(no)));
+}
+
+KERNEL_INLINE simd_i32 simd_is_nan(simd_f32 x)
+{
+	return x != x; /* NOLINT(misc-redundant-expression) */
+}
+
+/* NaN stays NaN. */
+KERNEL_INLINE simd_f32 simd_clamp(simd_f32 x, float low, float high)
+{
+#ifdef SIMD_X86
+	return SIMD_X86(min_ps)(simd_all_f32(high), SIMD_X86(max_ps)(simd_all_f32(low), x));
+#else
+	return simd_select_f32(x < low, simd_all_f32(low), simd_select_f32(x > high, simd_all_f32(high), x));
+#endif
+}
+
+/* To nearest with ties to even. NaN and what does not fit give INT32_MIN. */
+KERNEL_INLINE simd_i32 simd_round(simd_f32 x)
+{
+#if defined(SIMD_X86)
+	return (simd_i32)SIMD_X86(cvtps_epi32)(x);
+#else
+	x = simd_select_f32((x > -0x1p31F) & (x < 0x1p31F), x, simd_all_f32(-0x1p31F));
+#ifdef __CUDACC__
+	return __float2int_rn(x);
+#else
+	for (size_t i = 0; i < sizeof x / sizeof x[0]; i++)
+		x[i] = rintf(x[i]);
+	return __builtin_convertvector(x, simd_i32);
+#endif
+#endif
+}
+
+#ifdef __CUDACC__
+
+KERNEL_INLINE int16_t simd_narrow(simd_i32 x)
+{
+	return (int16_t)max(INT16_MIN, min(x, INT16_MAX));
+}
+
+#else /* ---- between lanes and memory, on the CPU; only streaming needs alignment ---- */
+
+enum { SIMD_LANES = SIMD_BYTES / sizeof(float), SIMD_CACHE_LINE = 64 };
+
+KERNEL_INLINE simd_f32 simd_load_f32(const float *from)
+{
+	simd_f32 x;
+	memcpy(&x, from, sizeof x);
+	return x;
+}
+
+KERNEL_INLINE simd_i32 simd_load_u16(const uint16_t *from)
+{
+	uint16_t __attribute__((vector_size(SIMD_BYTES / 2))) words;
+	memcpy(&words, from, sizeof words);
+#if SIMD_BYTES == 64
+	return (simd_i32)_mm512_cvtepu16_epi32((__m256i)words);
+#elif SIMD_BYTES == 32
+	return (simd_i32)_mm256_cvtepu16_epi32((__m128i)words);
+#elif defined(SIMD_X86)
+	return (simd_i32)_mm_unpacklo_epi16(_mm_cvtsi64_si128((long long)words), _mm_setzero_si128());
+#else
+	return __builtin_convertvector(words, simd_i32);
+#endif
+}
+
+/* A register of i16: the lanes of `first` and then of `second`, saturated. */
+KERNEL_INLINE simd_i32 simd_narrow(simd_i32 first, simd_i32 second)
+{
+#if SIMD_BYTES == 64
+	__m512i mixed = _mm512_packs_epi32((__m512i)first, (__m512i)second);
+	return (simd_i32)_mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), mixed);
+#elif SIMD_BYTES == 32
+	__m256i mixed = _mm256_packs_epi32((__m256i)first, (__m256i)second);
+	return (simd_i32)_mm256_permute4x64_epi64(mixed, _MM_SHUFFLE(3, 1, 2, 0));
+#elif defined(SIMD_X86)
+	return (simd_i32)_mm_packs_epi32((__m128i)first, (__m128i)second);
+#else
+	int32_t __attribute__((vector_size(2 * SIMD_BYTES))) both =
+		__builtin_shufflevector(first, second, 0, 1, 2, 3, 4, 5, 6, 7);
+	int16_t __attribute__((vector_size(SIMD_BYTES))) narrow;
+	for (size_t i = 0; i < 2 * SIMD_LANES; i++)
+		narrow[i] = (int16_t)(both[i] < INT16_MIN   ? INT16_MIN
+				      : both[i] > INT16_MAX ? INT16_MAX
+							    : both[i]);
+	return (simd_i32)narrow;
+#endif
+}
+
+/* Whether any word in a cache line's worth of them has one of `bits` set. */
+KERNEL_INLINE bool simd_any_u16(const uint16_t *words, uint16_t bits)
+{
+	uint64_t __attribute__((vector_size(SIMD_BYTES))) next, all = { 0 };
+	for (size_t at = 0; at < SIMD_CACHE_LINE; at += SIMD_BYTES) {
+		memcpy(&next, (const char *)words + at, sizeof next);
+		all |= next;
+	}
+#if SIMD_BYTES == 64
+	return _mm512_test_epi16_mask((__m512i)all, _mm512_set1_epi16((short)bits)) != 0;
+#elif SIMD_BYTES == 32
+	return !_mm256_testz_si256((__m256i)all, _mm256_set1_epi16((short)bits));
+#else
+	return ((all[0] | all[1]) & bits * UINT64_C(0x0001000100010001)) != 0;
+#endif
+}
+
+/* Asks for a cache line that will be read once, and should not push others out. Any address will do. */
+KERNEL_INLINE void simd_prefetch_once(const void *from)
+{
+	__builtin_prefetch(from, 0, 0);
+}
+
+/* Stores without reading the cache line first or keeping it. Write whole lines, one after another. */
+KERNEL_INLINE void simd_stream(void *to, simd_i32 x)
+{
+#ifdef SIMD_X86
+	SIMD_X86(stream_ps)(to, (simd_f32)x);
+#else
+	memcpy(to, &x, sizeof x);
+#endif
+}
+
+/* A release store does not order streamed data, so an entry that streams must end with this. */
 KERNEL_INLINE void simd_stream_fence(void)
 {
-#ifdef __x86_64__
+#ifdef SIMD_X86
 	_mm_sfence();
 #endif
 }
 
-/* Whether any word in a line's worth of them, at any alignment, has one of `bits` set. */
-KERNEL_INLINE bool simd_any_u16(const uint16_t *words, uint16_t bits)
-{
-#if defined(__AVX512BW__)
-	return _mm512_test_epi16_mask(_mm512_loadu_si512(words), _mm512_set1_epi16((short)bits)) != 0;
-#elif defined(__AVX2__)
-	const __m256i *halves = (const __m256i *)words;
-	__m256i all = _mm256_or_si256(_mm256_loadu_si256(halves), _mm256_loadu_si256(halves + 1));
-	return !_mm256_testz_si256(all, _mm256_set1_epi16((short)bits));
-#else
-	uint64_t all = 0;
-	for (size_t i = 0; i < SIMD_LINE / sizeof *words; i += 4) {
-		uint64_t four;
-		memcpy(&four, words + i, sizeof four);
-		all |= four;
-	}
-	return (all & bits * UINT64_C(0x0001000100010001)) != 0;
 #endif
-}

@@ -4,13 +4,10 @@
  * - a block of words that are all in G0, as nearly all are, reads a third of its constants;
  * - output is streamed in whole cache lines, which are never read. */
 #include "kernels/jungfrau/pixel.h"
-#include "kernels/simd.h"
-
-#include <stdalign.h>
 
 enum {
-	BLOCK = SIMD_LINE / sizeof(uint16_t), /* pixels */
-	TILE = 4096,
+	BLOCK = SIMD_CACHE_LINE / sizeof(uint16_t), /* pixels */
+	TILE = 2048, /* pixels; their G0 constants and two frames' words fit in a first-level cache */
 };
 
 void KERNEL_CPU(jungfrau_prepare)(const struct kernel_call *call, struct kernel_share share)
@@ -29,58 +26,84 @@ struct frame {
 	bool plain;
 };
 
-/* With WORD_ADC for `bits`, the compiler sees that every word is in G0 and drops the other cases. */
-KERNEL_INLINE void convert_pixels(const struct frame *frame, uint64_t first, uint64_t count, uint32_t bits,
-				  void *restrict out)
+KERNEL_INLINE simd_i32 convert_lanes(const struct frame *frame, uint64_t first, bool all_g0)
 {
-	const float *table = frame->table + first;
-	const uint16_t *raw = frame->raw + first;
-	for (uint64_t i = 0; i < count; i++) {
-		struct pixel pixel;
-		for (int r = 0; r < TABLE_ROWS; r++)
-			pixel.row[r] = table[r * frame->pixels + i];
-		convert_word(out, i, frame->type, raw[i] & bits, &pixel, frame->plain);
-	}
+	struct pixels pixels = { .word = simd_load_u16(frame->raw + first), .all_g0 = all_g0 };
+#pragma GCC unroll 6
+	for (int r = 0; r < TABLE_ROWS; r++)
+		pixels.row[r] = simd_load_f32(frame->table + r * frame->pixels + first);
+	return convert_pixels(&pixels, frame->type, frame->plain);
 }
 
-KERNEL_INLINE void stream_block(const struct frame *frame, uint64_t first, uint32_t bits)
+/* A register's worth of output. */
+KERNEL_INLINE simd_i32 convert_register(const struct frame *frame, uint64_t first, bool all_g0)
 {
-	alignas(SIMD_LINE) union {
-		float f32[BLOCK];
-		int16_t i16[BLOCK];
-		int32_t i32[BLOCK];
-	} block;
+	simd_i32 out = convert_lanes(frame, first, all_g0);
+	if (frame->type == OUTPUT_I16)
+		return simd_narrow(out, convert_lanes(frame, first + SIMD_LANES, all_g0));
+	return out;
+}
+
+KERNEL_INLINE void stream_block(const struct frame *frame, uint64_t first, bool all_g0)
+{
 	size_t size = output_size(frame->type);
-	convert_pixels(frame, first, BLOCK, bits, &block);
-	for (size_t at = 0; at < BLOCK * size; at += SIMD_LINE)
-		simd_stream_line(frame->out + first * size + at, (char *)&block + at);
+#pragma GCC unroll 8
+	for (size_t i = 0; i < BLOCK; i += SIMD_BYTES / size)
+		simd_stream(frame->out + (first + i) * size, convert_register(frame, first + i, all_g0));
+}
+
+/* Converts less than a block, with ordinary stores, as part of a whole block that lies within the frame. */
+KERNEL_INLINE void convert_edge(const struct frame *frame, uint64_t begin, uint64_t end)
+{
+	if (begin == end)
+		return;
+	size_t size = output_size(frame->type);
+	uint64_t first = begin + BLOCK <= frame->pixels ? begin : frame->pixels - BLOCK;
+	simd_i32 block[BLOCK / SIMD_LANES];
+	for (size_t i = 0; i < BLOCK * size / SIMD_BYTES; i++)
+		block[i] = convert_register(frame, first + i * SIMD_BYTES / size, false);
+	memcpy(frame->out + begin * size, (char *)block + (begin - first) * size, (end - begin) * size);
+}
+
+/* A frame of less than a block is converted from a padded copy. */
+KERNEL_INLINE void convert_tiny(const struct frame *frame)
+{
+	float table[TABLE_ROWS][BLOCK] = { 0 };
+	uint16_t raw[BLOCK] = { 0 };
+	for (int r = 0; r < TABLE_ROWS; r++)
+		memcpy(table[r], frame->table + r * frame->pixels, frame->pixels * sizeof(float));
+	memcpy(raw, frame->raw, frame->pixels * sizeof *raw);
+	struct frame padded = { (float *)table, raw, frame->out, BLOCK, frame->type, frame->plain };
+	convert_edge(&padded, 0, frame->pixels);
 }
 
 /* The first pixel from `pixel` on whose output starts a cache line, or else the frame's end. */
 KERNEL_INLINE uint64_t next_line(const struct frame *frame, uint64_t pixel)
 {
 	size_t size = output_size(frame->type);
-	pixel += -((uintptr_t)frame->out + pixel * size) % SIMD_LINE / size;
+	pixel += -((uintptr_t)frame->out + pixel * size) % SIMD_CACHE_LINE / size;
 	return pixel < frame->pixels ? pixel : frame->pixels;
 }
 
-/* A tile's edges move up to the next line of output, so only a frame's two ends need ordinary stores. */
-KERNEL_INLINE void convert_tile(const struct frame *frame, uint64_t tile, uint64_t ahead)
+/* A tile's edges move up to the next line of output, so only a frame's two ends need ordinary stores.
+ * The words that will be converted next are `ahead` of these. */
+KERNEL_INLINE void convert_tile(const struct frame *frame, uint64_t tile, ptrdiff_t ahead)
 {
 	uint64_t i = next_line(frame, tile * TILE);
 	uint64_t end = next_line(frame, (tile + 1) * TILE);
 	if (tile == 0)
-		convert_pixels(frame, 0, i, UINT16_MAX, frame->out);
+		convert_edge(frame, 0, i);
 	for (; i + BLOCK <= end; i += BLOCK) {
-		__builtin_prefetch(frame->raw + i + ahead);
+		simd_prefetch_once(frame->raw + i + ahead);
 		if (simd_any_u16(frame->raw + i, WORD_CODE))
-			stream_block(frame, i, UINT16_MAX);
+			stream_block(frame, i, false);
 		else
-			stream_block(frame, i, WORD_ADC);
+			stream_block(frame, i, true);
 	}
-	convert_pixels(frame, i, end - i, UINT16_MAX, frame->out + i * output_size(frame->type));
+	convert_edge(frame, i, end);
 }
 
+/* Threads share out the list of each tile in each frame, which suits one large frame and many small ones. */
 KERNEL_INLINE void convert_share(const struct kernel_call *call, struct kernel_share share, enum output type,
 				 bool plain)
 {
@@ -98,10 +121,15 @@ KERNEL_INLINE void convert_share(const struct kernel_call *call, struct kernel_s
 			.type = type,
 			.plain = plain,
 		};
-		convert_tile(&frame, i / frames, f + 1 < frames ? pixels : TILE - f * pixels);
+		ptrdiff_t ahead = f + 1 < frames ? (ptrdiff_t)pixels : TILE - (ptrdiff_t)(f * pixels);
+		if (pixels < BLOCK)
+			convert_tiny(&frame);
+		else
+			convert_tile(&frame, i / frames, ahead);
 	}
 }
 
+/* With `type` and `plain` as constants, each combination gets a loop of its own. */
 KERNEL_INLINE void convert(const struct kernel_call *call, struct kernel_share share, enum output type)
 {
 	if (call->args[CONVERT_PLAIN].integer)

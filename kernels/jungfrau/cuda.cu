@@ -19,6 +19,7 @@ union group {
 	uint2 bytes_8;
 	float f32[WIDE];
 	int32_t i32[WIDE];
+	int16_t i16[WIDE];
 	uint16_t u16[WIDE];
 };
 
@@ -48,7 +49,7 @@ KERNEL_INLINE void store(void *to, union group group, size_t bytes)
 		*(uint16_t *)to = group.u16[0];
 }
 
-KERNEL_INLINE void load_stage(struct pixel *own, int width, const float *table, uint64_t pixels, int stage)
+KERNEL_INLINE void load_stage(struct pixels *own, int width, const float *table, uint64_t pixels, int stage)
 {
 #pragma unroll
 	for (int r = stage; r < TABLE_ROWS; r += STAGES) {
@@ -57,6 +58,23 @@ KERNEL_INLINE void load_stage(struct pixel *own, int width, const float *table, 
 		for (int i = 0; i < width; i++)
 			own[i].row[r] = row.f32[i];
 	}
+}
+
+KERNEL_INLINE union group convert_words(struct pixels *own, int width, union group words, bool all_g0,
+					enum output type, bool plain)
+{
+	union group result = {};
+#pragma unroll
+	for (int i = 0; i < width; i++) {
+		own[i].word = words.u16[i];
+		own[i].all_g0 = all_g0;
+		simd_i32 out = convert_pixels(&own[i], type, plain);
+		if (type == OUTPUT_I16)
+			result.i16[i] = simd_narrow(out);
+		else
+			result.i32[i] = out;
+	}
+	return result;
 }
 
 /* Converts `width` pixels from `first` on, in every `step`th frame from `frame` on. */
@@ -72,7 +90,7 @@ KERNEL_INLINE void convert_group(const struct kernel_call *call, enum output typ
 	uint64_t end = call->dims[JUNGFRAU_FRAMES] * pixels;
 
 	/* Most pixels never leave G0, so the other stages' constants wait for a word that needs them. */
-	struct pixel own[WIDE] = {};
+	struct pixels own[WIDE] = {};
 	bool have_all_stages = false;
 	load_stage(own, width, table, pixels, 0);
 
@@ -84,22 +102,14 @@ KERNEL_INLINE void convert_group(const struct kernel_call *call, enum output typ
 				words[d] = load(raw + at + d * stride, width * sizeof *raw);
 #pragma unroll
 		for (int d = 0; d < DEPTH && at < end; d++, at += stride) {
-			union group result;
-			if ((words[d].bytes_8.x | words[d].bytes_8.y) & WORD_CODE * 0x10001U) {
-				if (!have_all_stages) {
-					load_stage(own, width, table, pixels, 1);
-					load_stage(own, width, table, pixels, 2);
-					have_all_stages = true;
-				}
-#pragma unroll
-				for (int i = 0; i < width; i++)
-					convert_word(&result, i, type, words[d].u16[i], &own[i], plain);
-			} else {
-#pragma unroll
-				for (int i = 0; i < width; i++)
-					convert_word(&result, i, type, words[d].u16[i] & WORD_ADC, &own[i],
-						     plain);
+			bool all_g0 = !((words[d].bytes_8.x | words[d].bytes_8.y) & WORD_CODE * 0x10001U);
+			if (!all_g0 && !have_all_stages) {
+				load_stage(own, width, table, pixels, 1);
+				load_stage(own, width, table, pixels, 2);
+				have_all_stages = true;
 			}
+			union group result = all_g0 ? convert_words(own, width, words[d], true, type, plain)
+						    : convert_words(own, width, words[d], false, type, plain);
 			store(out + at * output_size(type), result, width * output_size(type));
 		}
 	}

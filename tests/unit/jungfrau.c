@@ -261,7 +261,7 @@ Test(jungfrau, converts_every_word)
 
 Test(jungfrau, converts_frames_of_any_size_on_any_number_of_threads)
 {
-	static const size_t sizes[] = { 0, 1, 7, 31, 32, 33, 100, 1023, 4095, 4096, 4097, 8211, 16411 };
+	static const size_t sizes[] = { 0, 1, 7, 31, 32, 33, 100, 1023, 2047, 2048, 2049, 8211, 16411 };
 	static const size_t frames[] = { 0, 1, 2, 5 };
 	for (size_t i = 0; i < COUNT(sizes); i++) {
 		for (size_t j = 0; j < COUNT(frames); j++) {
@@ -275,7 +275,7 @@ Test(jungfrau, converts_frames_of_any_size_on_any_number_of_threads)
 Test(jungfrau, converts_at_every_alignment)
 {
 	for (size_t offset = 0; offset < 32; offset++) {
-		struct run run = random_run(2, 4096 + 16, 50);
+		struct run run = random_run(2, 2048 + 16, 50);
 		run.offset = offset;
 		check_and_free(&run, 2);
 	}
