@@ -134,6 +134,9 @@ Test(backend, chains_of_kernels_keep_their_order)
 			 out = (in + 1 + rig_random(RIG_MEMORIES - 1)) % RIG_MEMORIES;
 		task.operands[0].memory = &rig.memories[in];
 		task.operands[1].memory = &rig.memories[out];
+		/* Like a kernel with two outputs, this can write a buffer and have something to download. */
+		if (rig_random(2))
+			task.operands[0].access = KERNEL_READ_WRITE;
 		task.call.args[AFFINE_SCALE].integer = 2 * i + 1;
 		task.call.args[AFFINE_ADD].integer = i;
 		rig_submit(task);
