@@ -53,7 +53,10 @@ KERNEL_INLINE simd_f32 simd_to_f32(simd_i32 x)
 
 KERNEL_INLINE simd_i32 simd_select_i32(simd_i32 mask, simd_i32 yes, simd_i32 no)
 {
-#if SIMD_BYTES == 32
+#if SIMD_BYTES == 64
+	enum { FIRST_SELECTS = 0xca }; /* the truth table of a ? b : c */
+	return (simd_i32)_mm512_ternarylogic_epi32((__m512i)mask, (__m512i)yes, (__m512i)no, FIRST_SELECTS);
+#elif SIMD_BYTES == 32
 	return (simd_i32)_mm256_blendv_ps((simd_f32)no, (simd_f32)yes, (simd_f32)mask);
 #else
 	return (mask & yes) | (~mask & no);
@@ -152,7 +155,7 @@ KERNEL_INLINE simd_i32 simd_load_u16(const uint16_t *from)
 #elif SIMD_BYTES == 32
 	return (simd_i32)_mm256_cvtepu16_epi32((__m128i)words);
 #elif defined(SIMD_X86)
-	return (simd_i32)_mm_unpacklo_epi16(_mm_cvtsi64_si128((long long)words), _mm_setzero_si128());
+	return (simd_i32)_mm_unpacklo_epi16(_mm_loadu_si64(&words), _mm_setzero_si128());
 #else
 	return __builtin_convertvector(words, simd_i32);
 #endif
@@ -170,14 +173,17 @@ KERNEL_INLINE simd_i32 simd_narrow(simd_i32 first, simd_i32 second)
 #elif defined(SIMD_X86)
 	return (simd_i32)_mm_packs_epi32((__m128i)first, (__m128i)second);
 #else
-	int32_t __attribute__((vector_size(2 * SIMD_BYTES))) both =
-		__builtin_shufflevector(first, second, 0, 1, 2, 3, 4, 5, 6, 7);
-	int16_t __attribute__((vector_size(SIMD_BYTES))) narrow;
-	for (size_t i = 0; i < 2 * SIMD_LANES; i++)
-		narrow[i] = (int16_t)(both[i] < INT16_MIN   ? INT16_MIN
-				      : both[i] > INT16_MAX ? INT16_MAX
-							    : both[i]);
-	return (simd_i32)narrow;
+	const simd_i32 low = simd_all_i32(INT16_MIN), high = simd_all_i32(INT16_MAX);
+	simd_i32 both[] = { first, second };
+	typedef int16_t half __attribute__((vector_size(SIMD_BYTES / 2)));
+	half halves[2];
+	for (int i = 0; i < 2; i++) {
+		simd_i32 x = simd_select_i32(both[i] < low, low, both[i]);
+		halves[i] = __builtin_convertvector(simd_select_i32(x > high, high, x), half);
+	}
+	simd_i32 narrow;
+	memcpy(&narrow, halves, sizeof narrow);
+	return narrow;
 #endif
 }
 

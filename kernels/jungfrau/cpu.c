@@ -17,14 +17,23 @@ void KERNEL_CPU(jungfrau_prepare)(const struct kernel_call *call, struct kernel_
 		prepare_pixel(call, i);
 }
 
+/* A frame, or the rest of one from some pixel on. */
 struct frame {
 	const float *table;
 	const uint16_t *raw;
 	char *out;
-	uint64_t pixels;
+	uint64_t pixels; /* in the whole frame, and so in a row of the table */
 	enum output type;
 	bool plain;
 };
+
+KERNEL_INLINE struct frame from_pixel(struct frame frame, uint64_t pixel)
+{
+	frame.table += pixel;
+	frame.raw += pixel;
+	frame.out += pixel * output_size(frame.type);
+	return frame;
+}
 
 KERNEL_INLINE simd_i32 convert_lanes(const struct frame *frame, uint64_t first, bool all_g0)
 {
@@ -44,12 +53,23 @@ KERNEL_INLINE simd_i32 convert_register(const struct frame *frame, uint64_t firs
 	return out;
 }
 
-KERNEL_INLINE void stream_block(const struct frame *frame, uint64_t first, bool all_g0)
+KERNEL_INLINE bool is_all_g0(const struct frame *block)
 {
-	size_t size = output_size(frame->type);
+	return !simd_any_u16(block->raw, WORD_CODE);
+}
+
+/* Converts the first block and those of its kind that follow. With a loop for each kind, the usual one
+ * pays nothing for the other's addresses and constants. */
+KERNEL_INLINE void stream_blocks(struct frame *rest, const uint16_t *end, ptrdiff_t ahead, bool all_g0)
+{
+	size_t size = output_size(rest->type);
+	do {
+		simd_prefetch_once(rest->raw + ahead);
 #pragma GCC unroll 8
-	for (size_t i = 0; i < BLOCK; i += SIMD_BYTES / size)
-		simd_stream(frame->out + (first + i) * size, convert_register(frame, first + i, all_g0));
+		for (size_t i = 0; i < BLOCK; i += SIMD_BYTES / size)
+			simd_stream(rest->out + i * size, convert_register(rest, i, all_g0));
+		*rest = from_pixel(*rest, BLOCK);
+	} while (rest->raw != end && is_all_g0(rest) == all_g0);
 }
 
 /* Converts less than a block, with ordinary stores, as part of a whole block that lies within the frame. */
@@ -89,18 +109,18 @@ KERNEL_INLINE uint64_t next_line(const struct frame *frame, uint64_t pixel)
  * The words that will be converted next are `ahead` of these. */
 KERNEL_INLINE void convert_tile(const struct frame *frame, uint64_t tile, ptrdiff_t ahead)
 {
-	uint64_t i = next_line(frame, tile * TILE);
+	uint64_t begin = next_line(frame, tile * TILE);
 	uint64_t end = next_line(frame, (tile + 1) * TILE);
+	uint64_t blocks_end = end - (end - begin) % BLOCK;
 	if (tile == 0)
-		convert_edge(frame, 0, i);
-	for (; i + BLOCK <= end; i += BLOCK) {
-		simd_prefetch_once(frame->raw + i + ahead);
-		if (simd_any_u16(frame->raw + i, WORD_CODE))
-			stream_block(frame, i, false);
+		convert_edge(frame, 0, begin);
+	for (struct frame rest = from_pixel(*frame, begin); rest.raw != frame->raw + blocks_end;) {
+		if (is_all_g0(&rest))
+			stream_blocks(&rest, frame->raw + blocks_end, ahead, true);
 		else
-			stream_block(frame, i, true);
+			stream_blocks(&rest, frame->raw + blocks_end, ahead, false);
 	}
-	convert_edge(frame, i, end);
+	convert_edge(frame, blocks_end, end);
 }
 
 /* Threads share out the list of each tile in each frame, which suits one large frame and many small ones. */
@@ -121,6 +141,7 @@ KERNEL_INLINE void convert_share(const struct kernel_call *call, struct kernel_s
 			.type = type,
 			.plain = plain,
 		};
+		/* Next comes this tile in the next frame, or else the next tile in the first. */
 		ptrdiff_t ahead = f + 1 < frames ? (ptrdiff_t)pixels : TILE - (ptrdiff_t)(f * pixels);
 		if (pixels < BLOCK)
 			convert_tiny(&frame);

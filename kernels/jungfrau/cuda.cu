@@ -120,9 +120,9 @@ KERNEL_INLINE void convert_groups(const struct kernel_call *call, enum output ty
 	uint64_t groups = call->dims[JUNGFRAU_PIXELS] / width;
 	if (groups == 0)
 		return;
-	uint64_t hands = kernel_threads() > groups ? kernel_threads() / groups : 1;
-	for (uint64_t i = kernel_thread(); i < groups * hands; i += kernel_threads())
-		convert_group(call, type, width, i % groups * width, i / groups, hands);
+	uint64_t threads_per_group = kernel_threads() > groups ? kernel_threads() / groups : 1;
+	for (uint64_t i = kernel_thread(); i < groups * threads_per_group; i += kernel_threads())
+		convert_group(call, type, width, i % groups * width, i / groups, threads_per_group);
 }
 
 KERNEL_INLINE bool holds_groups(union kernel_arg array, size_t element_size)
@@ -141,17 +141,20 @@ KERNEL_INLINE void convert(const struct kernel_call *call, enum output type)
 		convert_groups(call, type, 1);
 }
 
-extern "C" __global__ void jungfrau_convert_f32(const struct kernel_call call)
+/* Limits the registers so that a block of any size can run, and so that an H100 holds a module at once. */
+#define ANY_BLOCK __launch_bounds__(1024)
+
+extern "C" __global__ void ANY_BLOCK jungfrau_convert_f32(const struct kernel_call call)
 {
 	convert(&call, OUTPUT_F32);
 }
 
-extern "C" __global__ void jungfrau_convert_i16(const struct kernel_call call)
+extern "C" __global__ void ANY_BLOCK jungfrau_convert_i16(const struct kernel_call call)
 {
 	convert(&call, OUTPUT_I16);
 }
 
-extern "C" __global__ void jungfrau_convert_i32(const struct kernel_call call)
+extern "C" __global__ void ANY_BLOCK jungfrau_convert_i32(const struct kernel_call call)
 {
 	convert(&call, OUTPUT_I32);
 }

@@ -26,11 +26,11 @@ static struct kernel_grid thread_per_pixel(const struct kernel_call *call)
 /* Threads that share pixels each load their constants, so frames are dealt out only until the GPU is full. */
 static struct kernel_grid thread_per_group(const struct kernel_call *call)
 {
-	enum { FULL_GPU = 1 << 18 }; /* threads */
+	enum { FULL_GPU = 1 << 17 }; /* threads */
 	uint64_t groups = (call->dims[JUNGFRAU_PIXELS] + JUNGFRAU_THREAD_PIXELS - 1) / JUNGFRAU_THREAD_PIXELS;
 	uint64_t frames = call->dims[JUNGFRAU_FRAMES];
-	uint64_t hands = groups ? (FULL_GPU + groups - 1) / groups : 0;
-	return kernel_grid_for(groups * (hands < frames ? hands : frames));
+	uint64_t threads_per_group = groups ? (FULL_GPU + groups - 1) / groups : 0;
+	return kernel_grid_for(groups * (threads_per_group < frames ? threads_per_group : frames));
 }
 
 /* clang-format off */

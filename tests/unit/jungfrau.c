@@ -216,7 +216,7 @@ Test(jungfrau, converts_words_worked_out_from_a_real_frame)
 		float pedestal;
 		double gain;
 		float kev, photons;
-		int16_t count;
+		int64_t count;
 	} worked[] = {
 		{ 0x0e4c, 2499.242F, 39.942474, 29.060745F, 2.3436084F, 2 },
 		{ 0x5fb6, 13542.082F, -1.4498787, 3741.0593F, 301.6983F, 302 },
