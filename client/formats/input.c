@@ -73,7 +73,7 @@ int input_explain(const struct input *input, int status, gpujob_error *err)
 		return status;
 	for (size_t i = 0; i < sizeof others / sizeof *others; i++)
 		if (memcmp(input->start, others[i].magic, strlen(others[i].magic)) == 0)
-			return fail(err, -EINVAL, "%s: %s", input->name.text, others[i].advice);
+			return fail(err, status, "%s: %s", input->name.text, others[i].advice);
 	return status;
 }
 

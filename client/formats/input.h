@@ -18,7 +18,7 @@ int input_open(const char *path, struct input *out, gpujob_error *err);
 int input_read(const struct input *input, uint64_t offset, void *to, uint64_t size, gpujob_error *err);
 
 /* For a file that a reader has refused with `status`: if it is really gzip or another known format, says
- * that instead. This is not tried first, since headerless data may start with any bytes. */
+ * that instead. This is not tried first, since headerless data may start with any bytes. Returns `status`. */
 int input_explain(const struct input *input, int status, gpujob_error *err);
 
 /* A second close is harmless. */

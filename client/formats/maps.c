@@ -147,7 +147,8 @@ static int load(const char *path, const struct request *request, struct array *o
 	else
 		rc = fail(err, -EINVAL, "%s: unknown format; the %s is read from a .npy or .bin file",
 			  input.name.text, request->what);
-	rc = input_explain(&input, rc, err);
+	if (rc < 0)
+		input_explain(&input, rc, err);
 	input_close(&input);
 	return rc;
 }
