@@ -30,3 +30,7 @@ static inline int last_error(void)
 	int code = -errno;
 	return code < 0 ? code : -EIO;
 }
+
+/* "EINVAL" for -EINVAL, and back. What has no name is EIO. */
+const char *error_name(int code);
+int error_from_name(const char *name);
