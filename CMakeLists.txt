@@ -18,6 +18,7 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE GPUJOB_VERSION="${PROJECT_VERSION}")
 # A fused multiply-add would give other bits than the CUDA back end does.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
+  -Wno-unused-parameter
   $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${GPUJOB_WERROR}>:-Werror>)
 if(GPUJOB_SANITIZE)
   add_compile_options(-fsanitize=${GPUJOB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
@@ -34,7 +35,9 @@ include(cmake/Cuda.cmake)
 include(cmake/Kernels.cmake)
 
 add_subdirectory(kernels)
-add_subdirectory(daemon/backend)
+add_subdirectory(proto)
+add_subdirectory(daemon)
+add_subdirectory(client/lib)
 add_subdirectory(client/formats)
 add_subdirectory(client/gpuctl)
 enable_testing()

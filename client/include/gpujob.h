@@ -120,8 +120,9 @@ int gpujob_reap(gpujob_queue *queue, gpujob_completion *done, int max, int timeo
  * jobs that were reaped this way or by GPUJOB_FULL_REAPS since the last wait. */
 int gpujob_queue_wait(gpujob_queue *queue, int timeout_ms, gpujob_error *err);
 
-/* For an event loop: once gpujob_reap() has returned 0, this becomes readable when there is more. */
-int gpujob_queue_fd(const gpujob_queue *queue);
+/* For an event loop. From this call on, once gpujob_reap() has returned 0 the descriptor becomes readable
+ * when there is more, unless another thread waits on the queue meanwhile. */
+int gpujob_queue_fd(gpujob_queue *queue);
 
 /* ---- jobs ----
  *
@@ -131,7 +132,7 @@ int gpujob_queue_fd(const gpujob_queue *queue);
 /* Does nothing, in order. */
 int gpujob_nop(gpujob_queue *queue, uint64_t tag, gpujob_error *err);
 
-/* Copies between slices of equal size. They may not overlap. */
+/* Copies between slices that do not overlap. Unequal sizes are refused at once. */
 int gpujob_copy(gpujob_queue *queue, uint64_t tag, gpujob_arg to, gpujob_arg from, gpujob_error *err);
 
 /* Copies a box of the shape of `to`, which must fit in `from`. Bytes between the elements are untouched. */

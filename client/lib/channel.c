@@ -1,0 +1,99 @@
+#include "client/lib/channel.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#include <zmq.h>
+
+#include "proto/fields.h"
+#include "proto/link.h"
+#include "proto/protocol.h"
+
+int unix_connect(const char *path, const char *suffix, int type, gpujob_error *err)
+{
+	struct sockaddr_un address;
+	if (strlen(path) > PROTOCOL_MAX_PATH || link_address(&address, path, suffix) < 0)
+		return fail(err, -ENAMETOOLONG, "a socket's path can have %d bytes at most: %s",
+			    PROTOCOL_MAX_PATH, path);
+	int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd >= 0 && connect(fd, (const struct sockaddr *)&address, sizeof address) == 0)
+		return fd;
+
+	int code = last_error();
+	if (fd >= 0)
+		close(fd);
+	if (code == -ENOENT || code == -ECONNREFUSED)
+		return fail(err, code,
+			    "no daemon is running on %s: start gpujobd, or name its socket with --socket "
+			    "or " PROTOCOL_SOCKET_VARIABLE,
+			    path);
+	if (code == -EACCES)
+		return fail(err, code, "no permission to use %s: join the group that owns it", path);
+	return fail(err, code, "cannot connect to %s: %s", path, strerror(-code));
+}
+
+int channel_open(void *context, const char *path, void **out, gpujob_error *err)
+{
+	char endpoint[sizeof "ipc://" + PROTOCOL_MAX_PATH];
+	snprintf(endpoint, sizeof endpoint, "ipc://%s", path);
+	const int none = 0;
+	void *channel = context ? zmq_socket(context, ZMQ_DEALER) : NULL;
+	if (channel && zmq_setsockopt(channel, ZMQ_LINGER, &none, sizeof none) == 0 &&
+	    zmq_setsockopt(channel, ZMQ_SNDHWM, &none, sizeof none) == 0 &&
+	    zmq_connect(channel, endpoint) == 0) {
+		*out = channel;
+		return 0;
+	}
+	int rc = fail(err, last_error(), "cannot open a ZeroMQ socket: %s", zmq_strerror(errno));
+	if (channel)
+		zmq_close(channel);
+	return rc;
+}
+
+int channel_send(void *channel, json_t *message, gpujob_error *err)
+{
+	char *text = json_dumps(message, JSON_COMPACT);
+	json_decref(message);
+	int rc = 0;
+	if (!text)
+		rc = fail(err, -ENOMEM, "no memory for a request");
+	else if (TEMP_FAILURE_RETRY(zmq_send(channel, text, strlen(text), ZMQ_DONTWAIT)) < 0)
+		rc = fail(err, -ECONNRESET, DAEMON_GONE);
+	free(text);
+	return rc;
+}
+
+json_t *channel_receive(void *channel)
+{
+	zmq_msg_t frame;
+	zmq_msg_init(&frame);
+	json_t *message = NULL;
+	while (!message && zmq_msg_recv(&frame, channel, ZMQ_DONTWAIT) >= 0)
+		message = json_loadb(zmq_msg_data(&frame), zmq_msg_size(&frame), 0, NULL);
+	zmq_msg_close(&frame);
+	return message;
+}
+
+int channel_await(void *channel, int link, int timeout_ms, json_t **message, gpujob_error *err)
+{
+	/* With no events asked for, the link reports only a hang-up. */
+	zmq_pollitem_t items[] = { { .socket = channel, .events = ZMQ_POLLIN }, { .fd = link } };
+	while (!(*message = channel_receive(channel))) {
+		if (items[1].revents)
+			return fail(err, -ECONNRESET, DAEMON_GONE);
+		if (zmq_poll(items, link < 0 ? 1 : 2, timeout_ms) == 0)
+			return fail(err, -ETIMEDOUT, "the daemon did not answer within %d ms", timeout_ms);
+	}
+	return 0;
+}
+
+int reply_error(const json_t *reply, gpujob_error *err)
+{
+	const json_t *json = json_object_get(reply, "error");
+	if (!json)
+		return 0;
+	struct error cause;
+	error_from_json(json, &cause);
+	return pass_on(err, cause);
+}

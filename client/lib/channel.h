@@ -1,0 +1,35 @@
+/* JSON messages over a ZeroMQ socket, and plain connections to the daemon's unix sockets. */
+#pragma once
+
+#include <jansson.h>
+
+#include "client/include/gpujob.h"
+#include "proto/error.h"
+
+/* Copies an error between the public type and ours, and gives its code. */
+#define pass_on(err, cause) fail(err, (cause).code, "%s", (cause).message)
+
+#define DAEMON_GONE "the daemon has gone; connect again once it is back"
+
+/* Connects to `path` plus `suffix`, and says what to do if nobody is there. Returns the descriptor. */
+int unix_connect(const char *path, const char *suffix, int type, gpujob_error *err);
+
+/* A DEALER whose sends never block. `context` may be the NULL of a failed zmq_ctx_new(). */
+int channel_open(void *context, const char *path, void **out, gpujob_error *err);
+
+/* Takes over the reference to `message`. */
+int channel_send(void *channel, json_t *message, gpujob_error *err);
+
+/* The next message, or NULL if none is waiting. */
+json_t *channel_receive(void *channel);
+
+/* Waits for the next message, but not past the end of `link`, which may be -1. */
+int channel_await(void *channel, int link, int timeout_ms, json_t **message, gpujob_error *err);
+
+/* 0, or the error in a reply. */
+int reply_error(const json_t *reply, gpujob_error *err);
+
+static inline uint64_t reply_count(const json_t *reply, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(reply, key));
+}

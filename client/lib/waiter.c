@@ -1,0 +1,75 @@
+#include "client/lib/waiter.h"
+
+#include <poll.h>
+#include <sched.h>
+
+void waiter_init(struct waiter *waiter, struct ring *ring, int bell)
+{
+	*waiter = (struct waiter){ .ring = ring, .bell = bell };
+	pthread_mutex_init(&waiter->lock, NULL);
+	pthread_cond_init(&waiter->changed, NULL);
+}
+
+static uint64_t completed(const struct waiter *waiter)
+{
+	return atomic_load_explicit(&waiter->ring->completed, memory_order_acquire);
+}
+
+static bool reached_soon(const struct waiter *waiter, uint64_t count, uint64_t deadline)
+{
+	for (uint64_t until = 0; completed(waiter) < count; sched_yield()) {
+		uint64_t now = clock_now();
+		if (!until)
+			until = now + RING_PATIENCE;
+		if (now >= until || now >= deadline)
+			return false;
+	}
+	return true;
+}
+
+/* Releases the lock and sleeps until the count has moved on from `seen`, if only for another thread. */
+static void listen_for_bell(struct waiter *waiter, uint64_t seen, uint64_t deadline, bool leave_armed)
+{
+	waiter->listening = true;
+	pthread_mutex_unlock(&waiter->lock);
+
+	bool alive = bell_drain(waiter->bell);
+	uint64_t now = clock_now();
+	if (leave_armed || now < deadline)
+		ring_arm(&waiter->ring->client_asleep);
+	if (alive && now < deadline && completed(waiter) == seen) {
+		struct timespec left = clock_timespec(deadline - now);
+		ppoll(&(struct pollfd){ .fd = waiter->bell, .events = POLLIN }, 1,
+		      deadline == NEVER ? NULL : &left, NULL);
+	}
+
+	pthread_mutex_lock(&waiter->lock);
+	waiter->listening = false;
+	waiter->hung_up = !alive;
+	pthread_cond_broadcast(&waiter->changed);
+}
+
+int waiter_await(struct waiter *waiter, uint64_t count, uint64_t deadline, bool leave_armed)
+{
+	if (reached_soon(waiter, count, deadline))
+		return 0;
+
+	pthread_mutex_lock(&waiter->lock);
+	uint64_t seen;
+	for (bool last_look = false; (seen = completed(waiter)) < count && !waiter->hung_up && !last_look;) {
+		last_look = clock_now() >= deadline;
+		struct timespec until = clock_timespec(deadline);
+		if (waiter->listening)
+			pthread_cond_clockwait(&waiter->changed, &waiter->lock, CLOCK_MONOTONIC, &until);
+		else
+			listen_for_bell(waiter, seen, deadline, leave_armed);
+	}
+	int failure = waiter->hung_up ? -ECONNRESET : -ETIMEDOUT;
+	pthread_mutex_unlock(&waiter->lock);
+	return seen >= count ? 0 : failure;
+}
+
+bool waiter_hung_up(const struct waiter *waiter)
+{
+	return poll(&(struct pollfd){ .fd = waiter->bell }, 1, 0) > 0;
+}

@@ -1,0 +1,13 @@
+/* One line on standard error per event. Control characters become '?', so a client's text stays text. */
+#pragma once
+
+#include <stddef.h>
+
+__attribute__((format(printf, 1, 2))) void log_info(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void log_error(const char *format, ...);
+
+/* For what the process cannot go on without, such as memory for its own small structures. */
+__attribute__((format(printf, 1, 2))) _Noreturn void log_fatal(const char *format, ...);
+
+/* Zeroed memory, or log_fatal(). */
+__attribute__((returns_nonnull, malloc)) void *allocate(size_t size);

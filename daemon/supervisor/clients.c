@@ -1,0 +1,122 @@
+#include "daemon/supervisor/clients.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <systemd/sd-id128.h>
+#include <unistd.h>
+
+#include "daemon/log.h"
+#include "daemon/supervisor/objects.h"
+#include "proto/fields.h"
+
+enum { MAX_CLIENTS = 1024 };
+
+struct client_list clients = TAILQ_HEAD_INITIALIZER(clients);
+static json_t *by_token; /* each token's client, as an address */
+static sd_event_source *accepting;
+
+static int send_json(int socket, json_t *message, const struct link_fds *fds)
+{
+	char text[LINK_MAX_MESSAGE];
+	size_t length = json_dumpb(message, text, sizeof text, JSON_COMPACT);
+	json_decref(message);
+	return length > sizeof text ? -EMSGSIZE : link_send(socket, text, length, fds, MSG_DONTWAIT);
+}
+
+int client_give(struct client *client, uint64_t handle, const struct link_fds *fds, struct error *err)
+{
+	int rc = send_json(client->socket, json_pack("{s:I}", "handle", (json_int_t)handle), fds);
+	if (rc < 0)
+		return fail(err, rc, "cannot pass descriptors (%s): read the link after each reply",
+			    strerror(-rc));
+	return 0;
+}
+
+static void client_drop(struct client *client)
+{
+	objects_abandon(client);
+	json_object_del(by_token, client->token);
+	TAILQ_REMOVE(&clients, client, link);
+	sd_event_source_disable_unref(client->source);
+	close(client->socket);
+	supervisor.descriptor_budget++;
+	free(client);
+}
+
+static int on_link(sd_event_source *source, int fd, uint32_t events, void *data)
+{
+	char ignored[LINK_MAX_MESSAGE];
+	struct link_fds fds;
+	ssize_t got = link_receive(fd, ignored, sizeof ignored, &fds, MSG_DONTWAIT);
+	link_fds_close(&fds);
+	if (got <= 0 && got != -EAGAIN)
+		client_drop(data);
+	return 0;
+}
+
+static int admit(int socket, struct error *err)
+{
+	static uint64_t last_number;
+	struct ucred credentials;
+	sd_id128_t token;
+	if (supervisor.stopping)
+		return fail(err, -ESHUTDOWN, "the daemon is stopping");
+	if (json_object_size(by_token) >= MAX_CLIENTS || supervisor.descriptor_budget == 0)
+		return fail(err, -EDQUOT,
+			    "the daemon has %zu clients and takes no more (at most %d, and fewer if its "
+			    "RLIMIT_NOFILE is low)",
+			    json_object_size(by_token), MAX_CLIENTS);
+	if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){ sizeof credentials }) <
+		    0 ||
+	    sd_id128_randomize(&token) < 0)
+		return fail(err, -EIO, "the daemon cannot tell who you are");
+
+	struct client *client = allocate(sizeof *client);
+	client->number = ++last_number;
+	client->credentials = credentials;
+	client->socket = socket;
+	client->default_device = -1;
+	client->source = supervisor_watch(socket, on_link, client);
+	sd_id128_to_string(token, client->token);
+	snprintf(client->name, sizeof client->name, "client-%" PRIu64, client->number);
+	TAILQ_INIT(&client->objects);
+	TAILQ_INSERT_TAIL(&clients, client, link);
+	json_object_set_new(by_token, client->token, json_integer((json_int_t)(uintptr_t)client));
+	supervisor.descriptor_budget--;
+	send_json(socket, json_pack("{s:i, s:s}", "protocol", PROTOCOL_VERSION, "token", client->token),
+		  NULL);
+	return 0;
+}
+
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *data)
+{
+	struct error err;
+	int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+	if (socket >= 0 && admit(socket, &err) < 0) {
+		send_json(socket, json_pack("{s:o}", "error", error_to_json(&err)), NULL);
+		close(socket);
+	}
+	return 0;
+}
+
+void clients_start(int listener)
+{
+	by_token = json_object();
+	accepting = supervisor_watch(listener, on_connection, NULL);
+}
+
+void clients_stop(void)
+{
+	sd_event_source_disable_unref(accepting);
+	for (struct client *client = TAILQ_FIRST(&clients), *next; client; client = next) {
+		next = TAILQ_NEXT(client, link);
+		client_drop(client);
+	}
+	json_decref(by_token);
+}
+
+struct client *client_with_token(const char *token)
+{
+	return (struct client *)(uintptr_t)json_integer_value(json_object_get(by_token, token));
+}

@@ -1,0 +1,115 @@
+#include "daemon/supervisor/listen.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdbool.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/link.h"
+#include "proto/protocol.h"
+
+#define LOCK_SUFFIX ".lock"
+
+static struct sockaddr_un name_of(const char *path, const char *suffix)
+{
+	struct sockaddr_un address;
+	link_address(&address, path, suffix); /* the configuration has checked the length */
+	return address;
+}
+
+static bool is_at(int fd, const char *path)
+{
+	struct stat held;
+	struct stat named;
+	return fstat(fd, &held) == 0 && stat(path, &named) == 0 && held.st_ino == named.st_ino;
+}
+
+static int take_lock(const char *path, struct error *err)
+{
+	struct sockaddr_un folder = name_of(path, "");
+	mkdir(dirname(folder.sun_path), 0755);
+
+	const struct sockaddr_un name = name_of(path, LOCK_SUFFIX);
+	for (;;) {
+		int lock = open(name.sun_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+		if (lock < 0)
+			return fail(err, last_error(),
+				    "cannot create %s: %m; name another path with --socket", name.sun_path);
+		bool locked = flock(lock, LOCK_EX | LOCK_NB) == 0;
+		/* A daemon that was stopping may have removed the file that we opened. */
+		if (locked && is_at(lock, name.sun_path))
+			return lock;
+		close(lock);
+		if (!locked)
+			return fail(
+				err, -EADDRINUSE,
+				"another gpujobd is already running on %s; stop it, or name another --socket",
+				path);
+	}
+}
+
+/* Someone may have deleted the lock file of a live daemon, or the socket may be another program's. */
+static int remove_if_stale(const struct sockaddr_un *address, int type, struct error *err)
+{
+	struct stat old;
+	if (lstat(address->sun_path, &old) < 0)
+		return 0;
+	if (!S_ISSOCK(old.st_mode))
+		return fail(err, -EEXIST, "%s exists and is not a socket; name another --socket",
+			    address->sun_path);
+
+	int probe = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	bool stale = connect(probe, (const struct sockaddr *)address, sizeof *address) < 0 &&
+		     errno == ECONNREFUSED;
+	close(probe);
+	if (!stale)
+		return fail(err, -EADDRINUSE,
+			    "a program is already running on %s; stop it, or name another --socket",
+			    address->sun_path);
+	unlink(address->sun_path);
+	return 0;
+}
+
+static int listen_at(struct sockaddr_un address, int type, struct error *err)
+{
+	int rc = remove_if_stale(&address, type, err);
+	if (rc < 0)
+		return rc;
+
+	/* Whoever may write to the socket may use the devices: the daemon's user and group. */
+	mode_t mask = umask(0117);
+	int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	bool bound = fd >= 0 && bind(fd, (const struct sockaddr *)&address, sizeof address) == 0;
+	umask(mask);
+	if (!bound || listen(fd, SOMAXCONN) < 0)
+		return fail(err, last_error(), "cannot listen on %s: %m", address.sun_path);
+	return fd;
+}
+
+int listeners_open(const char *path, struct listeners *listeners, struct error *err)
+{
+	listeners->lock = take_lock(path, err);
+	if (listeners->lock < 0)
+		return listeners->lock;
+	listeners->link = listen_at(name_of(path, PROTOCOL_LINK_SUFFIX), SOCK_SEQPACKET, err);
+	listeners->zeromq =
+		listeners->link < 0 ? listeners->link : listen_at(name_of(path, ""), SOCK_STREAM, err);
+	if (listeners->zeromq >= 0)
+		return 0;
+	if (listeners->link >= 0)
+		unlink(name_of(path, PROTOCOL_LINK_SUFFIX).sun_path);
+	unlink(name_of(path, LOCK_SUFFIX).sun_path);
+	return listeners->zeromq;
+}
+
+void listeners_close(const char *path, const struct listeners *listeners)
+{
+	unlink(path);
+	unlink(name_of(path, PROTOCOL_LINK_SUFFIX).sun_path);
+	unlink(name_of(path, LOCK_SUFFIX).sun_path);
+	close(listeners->link);
+	close(listeners->lock);
+}

@@ -1,0 +1,110 @@
+#include "daemon/supervisor/pool.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+
+#include "daemon/log.h"
+#include "daemon/supervisor/memory.h"
+#include "proto/shm.h"
+
+/* A region takes a segment of at most this many times its size; a smaller one is quick to make anyway. */
+enum { MAX_WASTE = 16, DEFAULT_SHARE_OF_SHM = 4 };
+
+struct pool pools[MAX_POOLS];
+
+static void refill_failed(struct pool *pool, const struct error *why)
+{
+	if (supervisor.stopping)
+		return;
+	log_error("cannot fill the pool of %" PRIu64 "-byte segments: %s", pool->segment_size, why->message);
+	if (!supervisor.ready && config.pools_chosen)
+		supervisor_stop(EXIT_FAILURE);
+}
+
+static void refill(struct pool *pool)
+{
+	for (uint32_t missing = pool->segments - pool->existing; missing && !supervisor.stopping; missing--) {
+		struct object *segment;
+		struct error err;
+		if (region_new(pool->segment_size, &segment, &err) < 0) {
+			refill_failed(pool, &err);
+			return;
+		}
+		segment->pool = pool;
+		pool->existing++;
+		object_announce(segment, CONTROL_CREATE);
+	}
+}
+
+/* One that could not be made is tried again when the next one comes back. */
+void pool_replace(const struct object *segment)
+{
+	segment->pool->existing--;
+	if (segment->failure.code && !segment->spec.owner)
+		refill_failed(segment->pool, &segment->failure);
+	else
+		refill(segment->pool);
+}
+
+/* In a container /dev/shm is small, and most of it should go to regions of the sizes really asked for. */
+static void shrink_to_fit(void)
+{
+	struct statvfs shm;
+	if (statvfs(SHM_FOLDER, &shm) < 0 || shm.f_blocks == 0)
+		return;
+	uint64_t room = shm.f_bavail * shm.f_frsize / DEFAULT_SHARE_OF_SHM;
+	for (struct pool *pool = pools; pool < pools + config.pool_count; pool++) {
+		if (pool->segments > room / pool->segment_size)
+			pool->segments = (uint32_t)(room / pool->segment_size);
+		room -= pool->segments * pool->segment_size;
+	}
+}
+
+void pool_start(void)
+{
+	for (unsigned i = 0; i < config.pool_count; i++)
+		pools[i] = (struct pool){ config.pools[i].segment_size, config.pools[i].segments, 0, 0 };
+	if (!config.pools_chosen)
+		shrink_to_fit();
+	for (unsigned i = 0; i < config.pool_count; i++)
+		refill(&pools[i]);
+}
+
+static bool is_ready(const struct object *object)
+{
+	return object->pool && !object->spec.owner && !object->awaited && !object->doomed;
+}
+
+unsigned pool_ready(const struct pool *pool)
+{
+	unsigned ready = 0;
+	const struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		ready += object->pool == pool && is_ready(object);
+	return ready;
+}
+
+bool pool_is_full(void)
+{
+	for (unsigned i = 0; i < config.pool_count; i++)
+		if (pool_ready(&pools[i]) < pools[i].existing)
+			return false;
+	return true;
+}
+
+struct object *pool_take(uint64_t size)
+{
+	struct object *best = NULL;
+	struct object *segment;
+	TAILQ_FOREACH(segment, &objects, link) {
+		uint64_t capacity = segment->spec.capacity;
+		if (is_ready(segment) && size <= capacity && size >= capacity / MAX_WASTE &&
+		    (!best || capacity < best->spec.capacity))
+			best = segment;
+	}
+	if (!best || supervisor.stopping)
+		return NULL;
+	best->pool->taken++;
+	return best;
+}

@@ -1,0 +1,173 @@
+#include "daemon/supervisor/relay.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "daemon/log.h"
+#include "proto/fields.h"
+#include "proto/job_json.h"
+#include "proto/ring.h"
+
+enum { COMPLETIONS_PER_MESSAGE = 128, MESSAGES_PER_TURN = 8 };
+
+/* A ROUTER cannot tell when one peer has room again, so we try: soon at first, then less often. */
+#define FIRST_RETRY MILLISECOND
+#define LAST_RETRY (250 * MILLISECOND)
+#define FLUSH_TIMEOUT SECOND
+
+struct relay {
+	struct object *queue;
+	struct peer peer;
+	uint64_t submitted, reaped;
+	bool hung_up, told_closed;
+	sd_event_source *bell_source, *retry_source;
+	uint64_t retry_delay;
+};
+
+static json_t *event_of(const struct relay *relay, const char *name, const char *key, json_t *value)
+{
+	return json_pack("{s:s, s:I, s:o}", "event", name, "queue", (json_int_t)relay->queue->spec.handle,
+			 key, value);
+}
+
+static int send_completions(struct relay *relay, uint64_t count)
+{
+	const struct object *queue = relay->queue;
+	json_t *jobs = json_array();
+	for (uint64_t number = relay->reaped; number < count; number++)
+		json_array_append_new(jobs,
+				      verdict_to_json(ring_slot(queue->ring, queue->spec.depth, number)));
+	int rc = router_send(&relay->peer, event_of(relay, "completions", "jobs", jobs));
+	if (rc == 0)
+		relay->reaped = count;
+	return rc;
+}
+
+static int send_closed(struct relay *relay)
+{
+	struct error why = { -EIO, "the queue was closed" };
+	ring_closed(relay->queue->ring, &why);
+	int rc = router_send(&relay->peer, event_of(relay, "closed", "error", error_to_json(&why)));
+	relay->told_closed = rc == 0;
+	return rc;
+}
+
+/* -EAGAIN means that there is more to send later. A peer that has gone is replaced by the next submit. */
+static int send_events(struct relay *relay)
+{
+	struct ring *ring = relay->queue->ring;
+	ring_arm(&ring->client_asleep);
+	uint64_t completed = atomic_load_explicit(&ring->completed, memory_order_acquire);
+	int rc = 0;
+	for (unsigned sent = 0; rc == 0 && relay->reaped < completed; sent++)
+		rc = sent == MESSAGES_PER_TURN
+			     ? -EAGAIN
+			     : send_completions(relay,
+						MIN(completed, relay->reaped + COMPLETIONS_PER_MESSAGE));
+	return rc == 0 && relay->hung_up && !relay->told_closed ? send_closed(relay) : rc;
+}
+
+static int on_retry(sd_event_source *timer, uint64_t time, void *relay);
+
+static void send_or_retry(struct relay *relay)
+{
+	uint64_t reaped = relay->reaped;
+	relay->retry_source = sd_event_source_disable_unref(relay->retry_source);
+	if (send_events(relay) != -EAGAIN)
+		return;
+	relay->retry_delay =
+		relay->reaped > reaped ? 0 : MIN(2 * relay->retry_delay + FIRST_RETRY, LAST_RETRY);
+	supervisor_after(&relay->retry_source, relay->retry_delay, on_retry, relay);
+}
+
+static int on_retry(sd_event_source *timer, uint64_t time, void *relay)
+{
+	send_or_retry(relay);
+	return 0;
+}
+
+static int on_bell(sd_event_source *source, int bell, uint32_t events, void *data)
+{
+	struct relay *relay = data;
+	relay->hung_up = !bell_drain(bell);
+	if (relay->hung_up)
+		sd_event_source_set_enabled(source, SD_EVENT_OFF);
+	send_or_retry(relay);
+	return 0;
+}
+
+struct relay *relay_new(struct object *queue, const struct peer *peer)
+{
+	struct relay *relay = allocate(sizeof *relay);
+	relay->queue = queue;
+	relay->peer = *peer;
+	relay->bell_source = supervisor_watch(queue->client_bell, on_bell, relay);
+	return relay;
+}
+
+void relay_free(struct relay *relay)
+{
+	if (!relay)
+		return;
+	sd_event_source_disable_unref(relay->bell_source);
+	sd_event_source_disable_unref(relay->retry_source);
+	free(relay);
+}
+
+int relay_submit(struct relay *relay, const struct peer *peer, json_t *jobs, uint64_t *submitted,
+		 struct error *err)
+{
+	const struct object *queue = relay->queue;
+	struct ring *ring = queue->ring;
+	relay->peer = *peer;
+	send_or_retry(relay);
+	if (ring_closed(ring, err) < 0)
+		return err->code;
+	if (supervisor.stopping)
+		return fail(err, -ESHUTDOWN, "the daemon is stopping");
+
+	uint64_t room = queue->spec.depth - (relay->submitted - relay->reaped);
+	if (json_array_size(jobs) > room) {
+		ledger_add(ring->refused, json_array_size(jobs));
+		return fail(err, -EAGAIN,
+			    "jobs: none of the %zu was taken, as the queue has room for %" PRIu64
+			    " of its %u; read completions first, or make a deeper queue",
+			    json_array_size(jobs), room, queue->spec.depth);
+	}
+
+	uint64_t now = clock_now();
+	size_t i;
+	json_t *json;
+	json_array_foreach(jobs, i, json) {
+		struct job *job = &ring_slot(ring, queue->spec.depth, relay->submitted++)->job;
+		job_from_json(json, supervisor.kernels_by_name, job);
+		job->submitted_ns = now;
+	}
+	ring_advance(&ring->submitted, relay->submitted, &ring->worker_asleep, queue->client_bell);
+	*submitted = relay->submitted;
+	return 0;
+}
+
+void relay_open(struct relay *relay, uint64_t count)
+{
+	struct ring *ring = relay->queue->ring;
+	ring_advance(&ring->opened, MAX(count, ring->opened), &ring->worker_asleep,
+		     relay->queue->client_bell);
+}
+
+void relays_flush(void)
+{
+	uint64_t deadline = clock_now() + FLUSH_TIMEOUT;
+	const struct timespec pause = clock_timespec(FIRST_RETRY);
+	for (bool more = true; more && clock_now() < deadline; nanosleep(&pause, NULL)) {
+		more = false;
+		const struct object *object;
+		TAILQ_FOREACH(object, &objects, link) {
+			if (object->relay) {
+				object->relay->hung_up = true;
+				more |= send_events(object->relay) == -EAGAIN;
+			}
+		}
+	}
+}

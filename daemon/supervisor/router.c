@@ -1,0 +1,207 @@
+#include "daemon/supervisor/router.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <zmq.h>
+
+#include "daemon/log.h"
+#include "daemon/supervisor/config.h"
+#include "daemon/supervisor/supervisor.h"
+#include "proto/clock.h"
+#include "proto/fields.h"
+#include "proto/protocol.h"
+
+enum {
+	MESSAGES_PER_TURN = 32,
+	QUEUED_PER_PEER = 64, /* in each direction; bounds what a peer can make ZeroMQ hold */
+	LINGER_MS = 1000,
+	MAX_KEPT_BYTES = 16 << 20,
+};
+#define RETRY_INTERVAL (10 * MILLISECOND)
+
+/* A message for a peer that was not reading. */
+struct kept {
+	STAILQ_ENTRY(kept) link;
+	struct peer peer;
+	char *text;
+};
+
+static void *context, *router;
+static STAILQ_HEAD(kept_list, kept) kept_messages = STAILQ_HEAD_INITIALIZER(kept_messages);
+static size_t kept_bytes;
+
+static void set_option(int option, int value)
+{
+	if (zmq_setsockopt(router, option, &value, sizeof value) < 0)
+		log_fatal("cannot set up ZeroMQ: %s", zmq_strerror(errno));
+}
+
+static int wake_up(sd_event_source *source, int fd, uint32_t events, void *data)
+{
+	/* Only asking for the events silences the descriptor. */
+	int pending;
+	zmq_getsockopt(router, ZMQ_EVENTS, &pending, &(size_t){ sizeof pending });
+	return 0;
+}
+
+void router_start(int listener)
+{
+	context = zmq_ctx_new();
+	router = zmq_socket(context, ZMQ_ROUTER);
+	set_option(ZMQ_ROUTER_MANDATORY, 1);
+	set_option(ZMQ_LINGER, LINGER_MS);
+	set_option(ZMQ_SNDHWM, QUEUED_PER_PEER);
+	set_option(ZMQ_RCVHWM, QUEUED_PER_PEER);
+	set_option(ZMQ_USE_FD, listener);
+
+	/* Above our own limit, so that a message a little too long gets an answer. */
+	int64_t hang_up_above = INT64_C(4) * PROTOCOL_MAX_MESSAGE;
+	char endpoint[sizeof "ipc://" + PROTOCOL_MAX_PATH];
+	snprintf(endpoint, sizeof endpoint, "ipc://%s", config.socket);
+	int fd;
+	if (zmq_setsockopt(router, ZMQ_MAXMSGSIZE, &hang_up_above, sizeof hang_up_above) < 0 ||
+	    zmq_bind(router, endpoint) < 0 || zmq_getsockopt(router, ZMQ_FD, &fd, &(size_t){ sizeof fd }) < 0)
+		log_fatal("cannot serve %s: %s", endpoint, zmq_strerror(errno));
+	sd_event_source *source = supervisor_watch(fd, wake_up, NULL);
+	sd_event_source_set_floating(source, true);
+	sd_event_source_unref(source);
+}
+
+static int send_text(const struct peer *peer, const char *text)
+{
+	if (zmq_send(router, peer->id, peer->length, ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0)
+		return errno == EHOSTUNREACH ? -EHOSTUNREACH : -EAGAIN;
+	if (peer->delimited)
+		zmq_send(router, "", 0, ZMQ_SNDMORE | ZMQ_DONTWAIT);
+	zmq_send(router, text, strlen(text), ZMQ_DONTWAIT);
+	return 0;
+}
+
+static char *to_text(json_t *message)
+{
+	char *text = json_dumps(message, JSON_COMPACT);
+	if (!text)
+		log_fatal("out of memory");
+	json_decref(message);
+	return text;
+}
+
+int router_send(const struct peer *peer, json_t *message)
+{
+	char *text = to_text(message);
+	int rc = send_text(peer, text);
+	free(text);
+	return rc;
+}
+
+static void resend_kept(bool last_chance)
+{
+	struct kept *kept = STAILQ_FIRST(&kept_messages);
+	STAILQ_INIT(&kept_messages);
+	while (kept) {
+		struct kept *next = STAILQ_NEXT(kept, link);
+		if (send_text(&kept->peer, kept->text) == -EAGAIN && !last_chance) {
+			STAILQ_INSERT_TAIL(&kept_messages, kept, link);
+		} else {
+			kept_bytes -= sizeof *kept + strlen(kept->text);
+			free(kept->text);
+			free(kept);
+		}
+		kept = next;
+	}
+}
+
+static int retry(sd_event_source *timer, uint64_t time, void *data)
+{
+	resend_kept(false);
+	if (kept_bytes)
+		supervisor_after(NULL, RETRY_INTERVAL, retry, NULL);
+	return 0;
+}
+
+void router_post(const struct peer *peer, json_t *message)
+{
+	char *text = to_text(message);
+	if (send_text(peer, text) != -EAGAIN || kept_bytes > MAX_KEPT_BYTES) {
+		free(text);
+		return;
+	}
+	if (!kept_bytes)
+		supervisor_after(NULL, RETRY_INTERVAL, retry, NULL);
+	struct kept *kept = allocate(sizeof *kept);
+	*kept = (struct kept){ .peer = *peer, .text = text };
+	kept_bytes += sizeof *kept + strlen(text);
+	STAILQ_INSERT_TAIL(&kept_messages, kept, link);
+}
+
+void router_reply(const struct return_address *to, json_t *message)
+{
+	if (to->has_id)
+		json_object_set_new(message, "id", json_integer(to->id));
+	router_post(&to->peer, message);
+}
+
+void router_refuse(const struct return_address *to, const struct error *why)
+{
+	router_reply(to, json_pack("{s:o}", "error", error_to_json(why)));
+}
+
+void router_stop(void)
+{
+	resend_kept(true);
+	zmq_close(router);
+	zmq_ctx_term(context);
+}
+
+static json_t *parse(zmq_msg_t *body, struct error *err)
+{
+	json_error_t problem;
+	json_t *request = NULL;
+	if (zmq_msg_more(body))
+		fail(err, -EINVAL, "message: must be one frame");
+	else if (zmq_msg_size(body) > PROTOCOL_MAX_MESSAGE)
+		fail(err, -EMSGSIZE, "message: has %zu bytes and the limit is %d; send fewer jobs at a time",
+		     zmq_msg_size(body), PROTOCOL_MAX_MESSAGE);
+	else if (!(request = json_loadb(zmq_msg_data(body), zmq_msg_size(body), JSON_REJECT_DUPLICATES,
+					&problem)))
+		fail(err, -EINVAL, "message: malformed JSON at byte %d: %s", problem.position, problem.text);
+	return request;
+}
+
+static bool serve_one(request_handler *handle)
+{
+	struct return_address from = { 0 };
+	int length = zmq_recv(router, from.peer.id, sizeof from.peer.id, ZMQ_DONTWAIT);
+	if (length < 0)
+		return errno == EINTR;
+	from.peer.length = (uint8_t)length;
+
+	zmq_msg_t body;
+	zmq_msg_init(&body);
+	zmq_msg_recv(&body, router, ZMQ_DONTWAIT);
+	from.peer.delimited = zmq_msg_size(&body) == 0 && zmq_msg_more(&body);
+	if (from.peer.delimited)
+		zmq_msg_recv(&body, router, ZMQ_DONTWAIT);
+	struct error err;
+	json_t *request = parse(&body, &err);
+	while (zmq_msg_more(&body) && zmq_msg_recv(&body, router, ZMQ_DONTWAIT) >= 0)
+		continue;
+	zmq_msg_close(&body);
+
+	if (request)
+		handle(&from.peer, request);
+	else
+		router_refuse(&from, &err);
+	json_decref(request);
+	return true;
+}
+
+bool router_serve(request_handler *handle)
+{
+	for (unsigned i = 0; i < MESSAGES_PER_TURN && serve_one(handle); i++)
+		continue;
+	int events = ZMQ_POLLIN;
+	zmq_getsockopt(router, ZMQ_EVENTS, &events, &(size_t){ sizeof events });
+	return events & ZMQ_POLLIN;
+}

@@ -1,0 +1,186 @@
+#include "daemon/supervisor/status.h"
+
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "daemon/supervisor/pool.h"
+#include "daemon/supervisor/queues.h"
+#include "proto/fields.h"
+#include "proto/ring.h"
+
+/* The sum over the objects of a client or a device. */
+struct usage {
+	uint64_t count[OBJECT_QUEUE + 1], bytes[OBJECT_QUEUE + 1];
+	uint64_t queue_depth, queue_capacity;
+	struct job_totals totals;
+	double jobs_per_second, bytes_per_second;
+	uint64_t latency[LATENCY_BUCKETS];
+};
+
+static void add_queue(struct usage *usage, const struct object *queue, uint64_t now)
+{
+	const struct ledger_queue *ledger = queue_ledger(queue);
+	uint64_t committed = ledger_get(ledger->committed);
+	usage->queue_depth += MIN(ledger_get(queue->ring->submitted) - committed, queue->spec.depth);
+	usage->queue_capacity += queue->spec.depth;
+	queue_add_totals(queue, &usage->totals);
+
+	uint64_t last_second = now / SECOND - 1;
+	double seconds = (double)(now - MAX(last_second * SECOND, queue->created_ns) + 1) / SECOND;
+	for (const struct ledger_window *window = ledger->windows; window < ledger->windows + 2; window++) {
+		for (unsigned i = 0; i < LATENCY_BUCKETS; i++)
+			usage->latency[i] += ledger_get(window->latency[i]);
+		if (ledger_get(window->second) >= last_second) {
+			usage->jobs_per_second += (double)ledger_get(window->jobs) / seconds;
+			usage->bytes_per_second += (double)ledger_get(window->bytes) / seconds;
+		}
+	}
+}
+
+static void add_object(struct usage *usage, const struct object *object, uint64_t now)
+{
+	usage->count[object->spec.kind]++;
+	usage->bytes[object->spec.kind] += object->requested ? 0 : object->spec.size;
+	if (object->spec.kind == OBJECT_QUEUE)
+		add_queue(usage, object, now);
+}
+
+static json_t *latency_percentile(const struct usage *usage, unsigned percent)
+{
+	uint64_t total = 0;
+	for (unsigned i = 0; i < LATENCY_BUCKETS; i++)
+		total += usage->latency[i];
+	uint64_t below = 0;
+	for (unsigned i = 0; total && i < LATENCY_BUCKETS; i++) {
+		below += usage->latency[i];
+		if (below * 100 >= total * percent)
+			return json_integer((json_int_t)latency_bucket_middle(i));
+	}
+	return json_null();
+}
+
+static void put(json_t *json, const char *key, uint64_t count)
+{
+	json_object_set_new(json, key, json_integer((json_int_t)count));
+}
+
+static void put_work(json_t *json, const struct usage *usage)
+{
+	put(json, "buffer_bytes", usage->bytes[OBJECT_BUFFER]);
+	put(json, "queues", usage->count[OBJECT_QUEUE]);
+	put(json, "jobs", usage->totals.jobs);
+	put(json, "errors", usage->totals.errors);
+	json_object_set_new(json, "jobs_per_second", json_real(usage->jobs_per_second));
+	json_object_set_new(json, "bytes_per_second", json_real(usage->bytes_per_second));
+}
+
+static json_t *client_to_json(const struct client *client, uint64_t now)
+{
+	struct usage usage = { .totals = client->past };
+	const struct object *object;
+	TAILQ_FOREACH(object, &client->objects, client_link)
+		add_object(&usage, object, now);
+
+	json_t *json =
+		json_pack("{s:I, s:s, s:i, s:I}", "client", (json_int_t)client->number, "name", client->name,
+			  "pid", client->credentials.pid, "uid", (json_int_t)client->credentials.uid);
+	put(json, "regions", usage.count[OBJECT_REGION]);
+	put(json, "region_bytes", usage.bytes[OBJECT_REGION]);
+	put(json, "buffers", usage.count[OBJECT_BUFFER]);
+	put_work(json, &usage);
+	put(json, "queue_depth", usage.queue_depth);
+	put(json, "queue_capacity", usage.queue_capacity);
+	put(json, "refused", usage.totals.refused);
+	json_object_set_new(json, "latency_p50_ns", latency_percentile(&usage, 50));
+	json_object_set_new(json, "latency_p99_ns", latency_percentile(&usage, 99));
+	return json;
+}
+
+static json_t *axes_to_json(const uint32_t axes[3])
+{
+	return counts_to_json((uint64_t[]){ axes[0], axes[1], axes[2] }, 3);
+}
+
+static json_t *properties_to_json(const struct device_info *info)
+{
+	json_t *json = json_pack("{s:i}", "native_handle", info->native_handle);
+	put(json, "multiprocessors", info->multiprocessors);
+	put(json, "warp_size", info->warp_size);
+	put(json, "shared_memory_per_block", info->shared_memory_per_block);
+	put(json, "max_threads", info->max_threads);
+	json_object_set_new(json, "max_threads_per_axis", axes_to_json(info->max_threads_per_axis));
+	put(json, "max_blocks", info->max_blocks);
+	json_object_set_new(json, "max_blocks_per_axis", axes_to_json(info->max_blocks_per_axis));
+	put(json, "vector_bytes", info->vector_bytes);
+	put(json, "pipelines", info->pipelines);
+	put(json, "row_alignment", info->row_alignment);
+	return json;
+}
+
+static json_t *device_to_json(const struct device *device, uint64_t now)
+{
+	static const char *const states[] = {
+		[DEVICE_DOWN] = "down", [DEVICE_STARTING] = "starting", [DEVICE_UP] = "up"
+	};
+	struct usage usage = { .totals = device->past };
+	const struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		if (object->spec.kind != OBJECT_REGION && object->spec.device == device->index)
+			add_object(&usage, object, now);
+
+	json_t *json = json_pack("{s:i, s:s, s:o, s:o, s:s, s:o?, s:i, s:i}", "index", device->index,
+				 "backend", devices_backend, "name", text_to_json(device->info.name),
+				 "detail", text_to_json(device->info.detail), "state", states[device->state],
+				 "reason", device->reason.code ? text_to_json(device->reason.message) : NULL,
+				 "worker_pid", device->pid, "restarts", device->restarts);
+	put(json, "memory_total", device->info.memory_total);
+	put(json, "memory_free", device->memory_free);
+	put_work(json, &usage);
+	json_object_set_new(json, "properties", properties_to_json(&device->info));
+	return json;
+}
+
+json_t *devices_to_json(void)
+{
+	json_t *list = json_array();
+	for (unsigned i = 0; i < device_count; i++)
+		json_array_append_new(list, device_to_json(&devices[i], clock_now()));
+	return list;
+}
+
+static json_t *pools_to_json(void)
+{
+	json_t *list = json_array();
+	for (const struct pool *pool = pools; pool < pools + config.pool_count && pool->segment_size;
+	     pool++) {
+		json_t *json = json_object();
+		put(json, "segment_size", pool->segment_size);
+		put(json, "segments", pool->segments);
+		put(json, "ready", pool_ready(pool));
+		put(json, "taken", pool->taken);
+		json_array_append_new(list, json);
+	}
+	return list;
+}
+
+json_t *status_to_json(void)
+{
+	uint64_t now = clock_now();
+	json_t *client_list = json_array();
+	const struct client *client;
+	TAILQ_FOREACH(client, &clients, link)
+		json_array_append_new(client_list, client_to_json(client, now));
+
+	uint64_t region_bytes = 0;
+	const struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		region_bytes +=
+			object->spec.kind == OBJECT_REGION && !object->requested ? object->spec.size : 0;
+
+	return json_pack("{s:s, s:i, s:f, s:b, s:o?, s:o, s:I, s:o, s:o}", "version", GPUJOB_VERSION, "pid",
+			 getpid(), "uptime_seconds", (double)(now - supervisor.started_ns) / SECOND,
+			 "healthy", supervisor.ready && !supervisor.stopping && devices_all_up(), "note",
+			 devices_note ? text_to_json(devices_note) : NULL, "devices", devices_to_json(),
+			 "region_bytes", (json_int_t)region_bytes, "pools", pools_to_json(), "clients",
+			 client_list);
+}

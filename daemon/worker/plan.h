@@ -1,0 +1,46 @@
+/* A plan is a job that has passed the validator, or several merged into one. It is cut into tasks. */
+#pragma once
+
+#include "daemon/backend/backend.h"
+#include "daemon/manifest.h"
+#include "proto/job.h"
+
+enum plan_kind { PLAN_NOTHING, PLAN_TASK, PLAN_WAIT, PLAN_GATE };
+
+struct plan {
+	enum plan_kind kind;
+	uint32_t jobs;
+	struct job_wait wait;
+
+	/* The whole of the work. A unit is one step along the axis that it can be cut on. */
+	struct task task;
+	const struct manifest *manifest; /* NULL unless it is a kernel */
+	uint64_t units, units_started;
+	uint64_t unit_bytes;                    /* the memory traffic of one unit */
+	uint64_t unit_pitch[KERNEL_MAX_PARAMS]; /* how far each operand moves per unit; 0 if it stays */
+};
+
+/* Appends `next` if the two continue one another and together stay within `max_bytes`. */
+bool plan_merge(struct plan *plan, const struct plan *next, uint64_t max_bytes);
+
+/* Whether plan_merge() has any chance, so that looking ahead is worth it. */
+bool plan_may_grow(const struct plan *plan, uint64_t max_bytes);
+
+/* Describes the next piece, of at most `max_bytes` or else one unit. Returns its units. */
+uint64_t plan_cut(const struct plan *plan, uint64_t max_bytes, struct task *piece);
+
+static inline bool operands_overlap(const struct operand *a, const struct operand *b)
+{
+	return a->memory == b->memory && a->size && b->size && a->offset < b->offset + b->size &&
+	       b->offset < a->offset + a->size;
+}
+
+/* Whether the order of the two accesses matters. */
+static inline bool operands_conflict(const struct operand *a, const struct operand *b)
+{
+	return (a->access | b->access) & KERNEL_WRITE && operands_overlap(a, b);
+}
+
+/* Finds two operands of one task that conflict, with *first < *second. */
+bool operands_find_conflict(const struct operand *operands, unsigned count, unsigned *first,
+			    unsigned *second);

@@ -1,0 +1,111 @@
+#include "daemon/worker/validate.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/worker/queue.h"
+#include "daemon/worker/worker.h"
+
+int validate_operand(const struct validation *v, const char *field, uint64_t handle, uint64_t offset,
+		     const uint64_t *size, struct operand *operand)
+{
+	struct object *object;
+	int rc = object_for_job(handle, v->queue, v->number, field, &object, v->err);
+	if (rc < 0)
+		return rc;
+
+	const struct object_spec *spec = &object->spec;
+	if (spec->kind == OBJECT_QUEUE)
+		return fail(v->err, -EINVAL, "%s: handle %" PRIu64 " is a queue, not memory", field, handle);
+	if (spec->kind == OBJECT_BUFFER && spec->device != worker.device)
+		return fail(v->err, -EINVAL, "%s: the buffer is on device %u and the queue on device %u",
+			    field, spec->device, worker.device);
+	if (spec->lost)
+		return fail(v->err, -EIO, "%s: the buffer was lost with the device's worker; make a new one",
+			    field);
+	if (offset > spec->size || (size && *size > spec->size - offset))
+		return fail(v->err, -ERANGE,
+			    "%s: offset %" PRIu64 " + size %" PRIu64 " is outside the %" PRIu64
+			    " bytes of the %s",
+			    field, offset, size ? *size : 0, spec->size,
+			    spec->kind == OBJECT_REGION ? "region" : "buffer");
+
+	operand->memory = &object->memory;
+	operand->offset = offset;
+	operand->size = size ? *size : spec->size - offset;
+	return 0;
+}
+
+/* A count that was already submitted cannot depend on this wait, so waits form no cycle. */
+static int validate_wait(const struct validation *v)
+{
+	struct job_wait wait = v->job->wait;
+	struct object *target;
+	int rc = object_for_job(wait.queue, v->queue, v->number, "queue", &target, v->err);
+	if (rc < 0)
+		return rc;
+	if (!target->ring)
+		return fail(v->err, -EINVAL, "queue: handle %" PRIu64 " is memory, not a queue", wait.queue);
+
+	uint64_t submitted = target == v->queue->object ? v->number : atomic_load(&target->ring->submitted);
+	if (wait.count > submitted)
+		return fail(v->err, -EINVAL,
+			    "count: %" PRIu64 " is above the %" PRIu64 " jobs submitted to that queue",
+			    wait.count, submitted);
+	v->plan->kind = PLAN_WAIT;
+	v->plan->wait = wait;
+	return 0;
+}
+
+/* Only the bytes that the op uses, so that an empty job costs one cache line. */
+static void copy_job(struct job *copy, const struct job *shared)
+{
+	const size_t head = offsetof(struct job, call);
+	memcpy(copy, shared, head);
+	atomic_signal_fence(memory_order_seq_cst); /* or the compiler may read the shared fields again */
+
+	size_t args = MIN(copy->arg_count, JOB_MAX_ARGS) * sizeof(union job_arg);
+	const size_t sizes[JOB_OP_COUNT] = {
+		[JOB_COPY] = offsetof(struct job_box, from) + sizeof(struct job_side),
+		[JOB_FILL] = sizeof(struct job_box),
+		[JOB_KERNEL] = offsetof(struct job_call, args) + args,
+		[JOB_WAIT] = sizeof(struct job_wait),
+		[JOB_MALFORMED] = sizeof(struct error),
+	};
+	if (copy->op < JOB_OP_COUNT && sizes[copy->op])
+		memcpy(&copy->call, &shared->call, sizes[copy->op]);
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+int validate(const struct queue *queue, uint64_t number, struct plan *plan, struct error *err)
+{
+	struct job job;
+	copy_job(&job, &queue_slot(queue, number)->job);
+	const struct validation v = { &job, queue, number, plan, err };
+	plan->kind = PLAN_NOTHING;
+	plan->jobs = 1;
+	plan->units_started = 0;
+	plan->manifest = NULL;
+	plan->task.timed = queue->object->spec.timed;
+
+	switch (job.op) {
+	case JOB_NOP:
+		return 0;
+	case JOB_COPY:
+	case JOB_FILL:
+		return validate_box(&v);
+	case JOB_KERNEL:
+		return validate_call(&v);
+	case JOB_WAIT:
+		return validate_wait(&v);
+	case JOB_GATE:
+		plan->kind = PLAN_GATE;
+		return 0;
+	case JOB_MALFORMED:
+		return fail(err, job.malformed.code < 0 ? job.malformed.code : -EINVAL, "%.*s",
+			    ERROR_MESSAGE_SIZE - 1, job.malformed.message);
+	default:
+		return fail(err, -EINVAL, "op: %u is not an operation", job.op);
+	}
+}

@@ -1,0 +1,23 @@
+/* The one validator: turns a private copy of a job into a plan, or says which field is wrong. */
+#pragma once
+
+#include "daemon/worker/plan.h"
+
+struct queue;
+
+struct validation {
+	const struct job *job;
+	const struct queue *queue;
+	uint64_t number; /* the job's, in its queue */
+	struct plan *plan;
+	struct error *err;
+};
+
+/* Copies job `number` out of the queue's ring and checks it. */
+int validate(const struct queue *queue, uint64_t number, struct plan *plan, struct error *err);
+
+/* Its parts. A size of NULL takes the rest of the memory. */
+int validate_operand(const struct validation *v, const char *field, uint64_t handle, uint64_t offset,
+		     const uint64_t *size, struct operand *operand);
+int validate_box(const struct validation *v);
+int validate_call(const struct validation *v);
