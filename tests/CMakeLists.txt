@@ -56,3 +56,5 @@ if(NOT GPUJOB_PYTHON)
 endif()
 
 add_subdirectory(unit)
+add_subdirectory(cli)
+add_subdirectory(reference)

@@ -2,3 +2,7 @@
 add_library(gpuctl_support STATIC support/private_daemon.c support/program.c support/simulator.c)
 target_link_libraries(gpuctl_support PUBLIC formats)
 set_source_files_properties(support/simulator.c PROPERTIES COMPILE_OPTIONS -O3)
+
+add_executable(gpuctl bench.c command.c devices.c help.c interrupt.c kernels.c main.c pipeline.c query.c
+  session.c status.c table.c text.c jungfrau/calibration.c jungfrau/convert.c jungfrau/simulate.c)
+target_link_libraries(gpuctl PRIVATE formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)

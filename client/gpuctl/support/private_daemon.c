@@ -22,7 +22,7 @@ enum { START_TIMEOUT_MS = 120000, STOP_TIMEOUT_MS = 20000, START_POLL_MS = 20, E
 struct launch {
 	char program[PATH_MAX];
 	char notify_variable[128];
-	const char **argv, **envp;
+	const char *first_word, **argv, **envp;
 	int notify_fd, log_fd;
 };
 
@@ -101,6 +101,7 @@ static int prepare(struct launch *launch, const struct private_daemon *daemon,
 
 	program_find("gpujobd", launch->program);
 	const char *const command[] = { launch->program, "--socket", daemon->socket, NULL };
+	launch->first_word = list_length(options->launcher) ? options->launcher[0] : launch->program;
 	size_t words = list_length(options->launcher) + list_length(command) + list_length(options->args);
 	launch->argv = (const char **)calloc(words + 1, sizeof *launch->argv);
 	launch->envp =
@@ -128,7 +129,7 @@ static _Noreturn void become_daemon(const struct launch *launch, pid_t parent)
 		dup2(launch->log_fd, STDERR_FILENO);
 	dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (getppid() == parent)
-		execvpe(launch->argv[0], (char *const *)launch->argv, (char *const *)launch->envp);
+		execvpe(launch->first_word, (char *const *)launch->argv, (char *const *)launch->envp);
 	_exit(EXEC_FAILED);
 }
 
@@ -146,7 +147,7 @@ static int explain_exit(const struct launch *launch, int status, gpujob_error *e
 		return fail(err, -EIO, "the private daemon did not start: %s", strsignal(WTERMSIG(status)));
 	if (WEXITSTATUS(status) == EXEC_FAILED)
 		return fail(err, -ENOENT, "cannot run %s; install it beside this program or in PATH",
-			    launch->argv[0]);
+			    launch->first_word);
 	return fail(err, -EIO, "the private daemon did not start: exit status %d", WEXITSTATUS(status));
 }
 

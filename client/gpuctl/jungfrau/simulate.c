@@ -1,0 +1,191 @@
+/* gpuctl jungfrau simulate */
+#include "client/formats/npy.h"
+#include "client/gpuctl/command.h"
+#include "client/gpuctl/interrupt.h"
+#include "client/gpuctl/jungfrau/calibration.h"
+#include "client/gpuctl/support/simulator.h"
+#include "client/gpuctl/text.h"
+#include "proto/error.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { OPTION_OUTPUT, OPTION_FRAMES, OPTION_SHAPE, OPTION_SEED, OPTION_ENERGY, OPTION_FORCE };
+enum { RAW, PHOTONS, PEDESTAL, GAIN, MASK, FILES };
+enum { DEFAULT_FRAMES = 32 };
+
+static const char *const file_names[FILES] = {
+	[RAW] = "raw.npy",   [PHOTONS] = "photons.npy", [PEDESTAL] = "pedestal.npy",
+	[GAIN] = "gain.npy", [MASK] = "mask.npy",
+};
+
+struct simulation {
+	const char *folder;
+	bool made_folder, replace;
+	uint64_t frames;
+	struct simulator simulator;
+	struct output *outputs[FILES];
+};
+
+static struct path {
+	char text[PATH_MAX + 32];
+} path_in(const char *folder, const char *name)
+{
+	struct path path;
+	snprintf(path.text, sizeof path.text, "%s%s%s%s", folder[0] == '-' ? "./" : "", folder,
+		 path_ends_with(folder, "/") ? "" : "/", name);
+	return path;
+}
+
+/* Creates the folder's parents too. */
+static int make_folder(struct simulation *run, gpujob_error *err)
+{
+	struct path path = path_in(run->folder, "");
+	for (char *slash = path.text; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		run->made_folder = mkdir(path.text, 0777) == 0;
+		if (!run->made_folder && errno != EEXIST)
+			return fail(err, last_error(), "%s: cannot make the folder: %s",
+				    path_label(path.text).text, strerror(errno));
+		*slash = '/';
+	}
+	return 0;
+}
+
+/* Starts every file, and completes those of the constants. */
+static int start_files(struct simulation *run, gpujob_error *err)
+{
+	const struct simulator *simulator = &run->simulator;
+	uint64_t rows = simulator->options.rows, columns = simulator->options.columns;
+	const struct array arrays[FILES] = {
+		[RAW] = { { ELEMENT_U16, 3, { run->frames, rows, columns } }, NULL },
+		[PHOTONS] = { { ELEMENT_I16, 3, { run->frames, rows, columns } }, NULL },
+		[PEDESTAL] = { { ELEMENT_F32, 3, { GAIN_STAGES, rows, columns } }, simulator->pedestal },
+		[GAIN] = { { ELEMENT_F64, 3, { GAIN_STAGES, rows, columns } }, simulator->gain },
+		[MASK] = { { ELEMENT_U8, 2, { rows, columns } }, simulator->mask },
+	};
+	const struct output_options options = { .replace = run->replace };
+	int rc = 0;
+	for (int i = 0; i < FILES && rc == 0; i++) {
+		rc = output_new(path_in(run->folder, file_names[i]).text, &options, &run->outputs[i], err);
+		if (rc == 0)
+			rc = npy_write_header(run->outputs[i], &arrays[i].layout, err);
+		if (rc == 0 && arrays[i].data)
+			rc = output_write(run->outputs[i], arrays[i].data, layout_bytes(&arrays[i].layout),
+					  err);
+	}
+	return rc;
+}
+
+static int write_frames(struct simulation *run, gpujob_error *err)
+{
+	uint64_t size = run->simulator.pixels * sizeof(uint16_t);
+	uint16_t *raw = malloc(size);
+	int16_t *photons = malloc(size);
+	int rc = raw && photons ? 0 : fail(err, -ENOMEM, "no memory for a frame");
+	for (uint64_t frame = 0; frame < run->frames && rc == 0; frame++) {
+		simulator_frame(&run->simulator, frame, raw, photons);
+		rc = output_write(run->outputs[RAW], raw, size, err);
+		if (rc == 0)
+			rc = output_write(run->outputs[PHOTONS], photons, size, err);
+		if (rc == 0)
+			rc = interrupt_check(err);
+	}
+	free(raw);
+	free(photons);
+	return rc;
+}
+
+static int simulate(struct simulation *run, struct simulator_options options, gpujob_error *err)
+{
+	int rc = simulator_init(&run->simulator, options, err);
+	interrupt_catch();
+	if (rc == 0)
+		rc = make_folder(run, err);
+	if (rc == 0)
+		rc = start_files(run, err);
+	if (rc == 0)
+		rc = write_frames(run, err);
+	for (int i = 0; i < FILES && rc == 0; i++)
+		rc = output_commit(run->outputs[i], err);
+	return rc;
+}
+
+static void print_path(const char *before, const struct simulation *run, const char *name)
+{
+	fputs(before, stdout);
+	print_quoted(path_in(run->folder, name).text);
+}
+
+static void report(const struct call *call, const struct simulation *run)
+{
+	const struct simulator_options *options = &run->simulator.options;
+	printf("Simulated %" PRIu64 " frame%s of %" PRIu64 "x%" PRIu64, run->frames,
+	       run->frames == 1 ? "" : "s", options->rows, options->columns);
+	print_path(". This gives back the true counts in ", run, file_names[PHOTONS]);
+	printf(":\n\n  ");
+	print_quoted(program_invocation_name);
+	print_path(" jungfrau convert ", run, file_names[RAW]);
+	print_path(" --pedestal ", run, file_names[PEDESTAL]);
+	print_path(" --gain ", run, file_names[GAIN]);
+	print_path(" --mask ", run, file_names[MASK]);
+	printf(" --photon-energy %.15g", options->photon_energy);
+	print_path(" -o ", run, "converted.npy");
+	if (call->socket) {
+		printf(" --socket ");
+		print_quoted(call->socket);
+	}
+	putchar('\n');
+}
+
+static int run_command(const struct call *call)
+{
+	struct simulator_options options = SIMULATOR_DEFAULTS;
+	struct frame_shape shape = { options.rows, options.columns };
+	struct simulation run = {
+		.folder = call_text(call, OPTION_OUTPUT),
+		.replace = call_text(call, OPTION_FORCE),
+		.frames = DEFAULT_FRAMES,
+	};
+	if (call_integer(call, OPTION_FRAMES, 1, UINT32_MAX, &run.frames) ||
+	    call_shape(call, OPTION_SHAPE, &shape) ||
+	    call_integer(call, OPTION_SEED, 0, UINT64_MAX, &options.seed) ||
+	    call_real(call, OPTION_ENERGY, SIMULATOR_MIN_KEV, SIMULATOR_MAX_KEV, &options.photon_energy))
+		return EXIT_USAGE;
+	options.rows = shape.rows;
+	options.columns = shape.columns;
+
+	gpujob_error err;
+	int rc = simulate(&run, options, &err);
+	if (rc == 0)
+		report(call, &run);
+	for (int i = 0; i < FILES; i++)
+		output_free(run.outputs[i]);
+	if (rc < 0 && run.made_folder)
+		rmdir(run.folder);
+	simulator_free(&run.simulator);
+	return rc < 0 ? failure(&err) : EXIT_SUCCESS;
+}
+
+static const struct command_option option_table[] = {
+	[OPTION_OUTPUT] = { "output", "DIR", "the folder for the five files", 'o', .required = true },
+	[OPTION_FRAMES] = { .name = "frames", "N", "how many (default: 32)" },
+	[OPTION_SHAPE] = { .name = "shape", "ROWS,COLUMNS", "of a frame (default: 512,1024)" },
+	[OPTION_SEED] = { .name = "seed", "N", "the same seed gives the same files (default: 1)" },
+	[OPTION_ENERGY] = { .name = "photon-energy", "KEV", "from 1 to 80 (default: 12.4)" },
+	[OPTION_FORCE] = { .name = "force", .help = "replace the files if they exist", 'f' },
+	{ 0 },
+};
+
+const struct command jungfrau_simulate_command = {
+	.name = "jungfrau simulate",
+	.summary = "make raw frames whose photon counts are known",
+	.details = "Simulates a JUNGFRAU module. Writes its frames (raw.npy), its constants (pedestal.npy, "
+		   "gain.npy, mask.npy) and the true counts (photons.npy), which converting the frames gives "
+		   "back exactly. It needs no daemon.",
+	.options = option_table,
+	.run = run_command,
+};

@@ -1,0 +1,18 @@
+# Runs pytest on FILES in the current folder. The tests find the programs and the data by the environment.
+function(gpujob_pytest name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FILES;LABELS")
+  if(NOT GPUJOB_PYTHON)
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND ${GPUJOB_PYTHON} -B -m pytest -q -rs -p no:cacheprovider -p programs ${arg_FILES}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set(environment PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/cli GPUJOB_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
+    GPUJOB_SHARED=${GPUJOB_SHARED} GPUJOB_CUDASIM=${GPUJOB_CUDASIM})
+  # A run in which every test was skipped shows as skipped.
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${environment}" TIMEOUT 300
+    SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped in ")
+endfunction()
+
+gpujob_pytest(cli.convert FILES test_convert.py LABELS system)
+gpujob_pytest(cli.bad_input FILES test_bad_input.py LABELS system)
+gpujob_pytest(cli.commands FILES test_commands.py LABELS system)

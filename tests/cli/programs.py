@@ -1,0 +1,87 @@
+"""A pytest plugin that runs gpuctl and gpujobd from $GPUJOB_BIN."""
+
+import contextlib
+import os
+import select
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pytest
+
+BIN = Path(os.environ.get("GPUJOB_BIN") or Path(__file__).parents[2] / "build/release/bin").resolve()
+
+# Unless a test says otherwise, no daemon is within reach.
+ENVIRONMENT = {**os.environ, "GPUJOB_SOCKET": str(BIN / "absent.sock"), "LC_ALL": "C.UTF-8"}
+
+
+def command(*args: object) -> list[str]:
+    return [str(word) for word in (BIN / "gpuctl", *args)]
+
+
+def gpuctl(
+    *args: object, status: int = 0, env: dict[str, str] = ENVIRONMENT, **options: Any
+) -> subprocess.CompletedProcess[str]:
+    result = subprocess.run(command(*args), capture_output=True, text=True, timeout=120, env=env, **options)
+    assert result.returncode == status, result.stderr
+    return result
+
+
+def convert(daemon: str, *args: object) -> npt.NDArray[Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        gpuctl("jungfrau", "convert", *args, "-o", f"{folder}/out.npy", "--socket", daemon)
+        return np.asarray(np.load(f"{folder}/out.npy"))
+
+
+@contextlib.contextmanager
+def running_daemon(*args: str, launcher: Sequence[str] = ()) -> Iterator[str]:
+    """Yields the socket's path once the daemon is ready."""
+    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify:
+        notify.bind(f"{folder}/notify")
+        line = [*launcher, str(BIN / "gpujobd"), "--socket", f"{folder}/sock", *args]
+        process = subprocess.Popen(line, env={**ENVIRONMENT, "NOTIFY_SOCKET": f"{folder}/notify"})
+        try:
+            while not (select.select([notify], [], [], 0.05)[0] and b"READY=1" in notify.recv(4096)):
+                assert process.poll() is None, "gpujobd did not start"
+            yield f"{folder}/sock"
+        finally:
+            process.terminate()
+            status = process.wait(30)
+        assert status == 0
+
+
+@pytest.fixture(scope="session")
+def daemon() -> Iterator[str]:
+    with running_daemon("--backend", "cpu", "--pool", "2x1M") as path:
+        yield path
+
+
+class Simulation:
+    """The files of `gpuctl jungfrau simulate`, and their contents."""
+
+    def __init__(self, folder: Path, *args: object) -> None:
+        self.folder = folder
+        self.advice = gpuctl("jungfrau", "simulate", "-o", folder, *args).stdout
+        self.raw, self.pedestal, self.gain, self.mask, self.photons = (
+            np.load(folder / f"{name}.npy") for name in ("raw", "pedestal", "gain", "mask", "photons")
+        )
+
+    def arguments(self, *inputs: object, **changes: object) -> list[object]:
+        """For the conversion that gives the truth. An option that is changed to None is left out."""
+        options = {name: self.folder / f"{name}.npy" for name in ("pedestal", "gain", "mask")}
+        words: list[object] = list(inputs or [self.folder / "raw.npy"])
+        for name, value in {**options, "photon_energy": 12.4, **changes}.items():
+            if value is not None:
+                words += ["--" + name.replace("_", "-"), *(value if isinstance(value, list) else [value])]
+        return words
+
+
+@pytest.fixture(scope="session")
+def sim(tmp_path_factory: pytest.TempPathFactory) -> Simulation:
+    """An odd shape, and enough frames to go round the ring of batches and end on a short one."""
+    return Simulation(tmp_path_factory.mktemp("sim"), "--shape", "101x203", "--frames", 137)

@@ -1,0 +1,2 @@
+gpujob_pytest(reference.jungfrau FILES test_jungfrau.py LABELS reference)
+gpujob_pytest(reference.jungfrau_cuda FILES test_jungfrau_cuda.py LABELS reference cuda)
