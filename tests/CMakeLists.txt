@@ -6,6 +6,8 @@ function(gpujob_skip what why)
   file(APPEND ${gpujob_skipped} "${what}: ${why}\n")
 endfunction()
 
+add_subdirectory(bench)
+
 if(GPUJOB_TESTS)
   pkg_check_modules(criterion IMPORTED_TARGET criterion)
 endif()
@@ -58,3 +60,4 @@ endif()
 add_subdirectory(unit)
 add_subdirectory(cli)
 add_subdirectory(reference)
+include(bench/tests.cmake)

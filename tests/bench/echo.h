@@ -1,0 +1,18 @@
+/* The baseline for empty jobs: a second process that sends each ZeroMQ message straight back, over ipc. */
+#pragma once
+
+#include "tests/bench/crew.h"
+
+struct echo {
+	uint32_t window; /* messages in flight */
+	struct crew peer;
+	char endpoint[64];
+	void *zmq, *socket;
+};
+
+/* Call echo_stop() whether or not it succeeds. */
+int echo_start(struct echo *echo, gpujob_error *err);
+void echo_stop(struct echo *echo);
+
+/* Sends numbered messages and checks that each comes back. The context is a struct echo. */
+work echo_run;

@@ -1,0 +1,153 @@
+/* Jobs that do nothing, which leaves the cost of getting to the worker and back. */
+#include <math.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tests/bench/echo.h"
+#include "tests/bench/feed.h"
+#include "tests/bench/report.h"
+
+enum { PACE_HZ = 2000, PIPELINE_WINDOW = 1024 };
+
+static const char round_trip_baseline[] = "bare ZeroMQ ipc echo";
+
+static int submit_nop(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err)
+{
+	(void)context;
+	return gpujob_nop(queue, number, err);
+}
+
+static int open_both(const struct bench *bench, uint32_t window, struct feed *ring, struct echo *echo,
+		     gpujob_error *err)
+{
+	*ring = (struct feed){ .window = window, .submit = submit_nop };
+	echo->window = window;
+	int rc = echo_start(echo, err);
+	return rc < 0 ? rc : feed_open(ring, bench->client, GPUJOB_RING, err);
+}
+
+int bench_roundtrip(const struct bench *bench, gpujob_error *err)
+{
+	__attribute__((cleanup(echo_stop))) struct echo echo = { 0 };
+	struct feed ring;
+	struct runner runners[] = { { .run = feed_run, .context = &ring },
+				    { .run = echo_run, .context = &echo } };
+	int rc = open_both(bench, 1, &ring, &echo, err);
+	if (rc >= 0)
+		rc = race(runners, LENGTH(runners), 16, bench->seconds, err);
+	if (rc < 0)
+		return rc;
+	report(bench, &(struct row){ .name = "roundtrip",
+				     .unit = "us",
+				     .is_time = true,
+				     .value = 1e6 / runners[0].rate,
+				     .baseline = round_trip_baseline,
+				     .baseline_value = 1e6 / runners[1].rate });
+	return 0;
+}
+
+int bench_pipelined(const struct bench *bench, gpujob_error *err)
+{
+	__attribute__((cleanup(echo_stop))) struct echo echo = { 0 };
+	struct feed ring, json = { .window = PIPELINE_WINDOW, .submit = submit_nop };
+	struct runner runners[] = { { .run = feed_run, .context = &ring },
+				    { .run = feed_run, .context = &json },
+				    { .run = echo_run, .context = &echo } };
+	int rc = open_both(bench, PIPELINE_WINDOW, &ring, &echo, err);
+	if (rc >= 0)
+		rc = feed_open(&json, bench->client, GPUJOB_ZEROMQ, err);
+	if (rc >= 0)
+		rc = race(runners, LENGTH(runners), PIPELINE_WINDOW, 2 * bench->seconds, err);
+	if (rc < 0)
+		return rc;
+	const char *names[] = { "pipelined/ring", "pipelined/zeromq" };
+	for (size_t i = 0; i < LENGTH(names); i++)
+		report(bench, &(struct row){ .name = names[i],
+					     .unit = "jobs/s",
+					     .value = runners[i].rate,
+					     .baseline = "bare ZeroMQ ipc echo, pipelined",
+					     .baseline_value = runners[2].rate });
+	return 0;
+}
+
+/* One side of the paced comparison, with its totals over all rounds. */
+struct paced {
+	work *run;
+	void *context;
+	pid_t servers[2]; /* the second may be 0 */
+	double *trips_us;
+	size_t trips;
+	double elapsed, client_cpu, server_cpu;
+};
+
+static double server_cpu_seconds(const struct paced *side)
+{
+	return cpu_seconds(side->servers[0]) + (side->servers[1] ? cpu_seconds(side->servers[1]) : 0);
+}
+
+static int paced_turn(struct paced *side, size_t trips, gpujob_error *err)
+{
+	double start = now_seconds(), client_cpu = cpu_seconds(getpid()),
+	       server_cpu = server_cpu_seconds(side);
+	double due = start;
+	for (size_t i = 0; i < trips; i++) {
+		/* A late trip skips beats: catching up would time a peer that had no chance to sleep. */
+		due += ceil((now_seconds() - due) * PACE_HZ) / PACE_HZ;
+		sleep_until(due);
+		double sent = now_seconds();
+		int rc = side->run(side->context, side->trips, 1, err);
+		if (rc < 0)
+			return rc;
+		side->trips_us[side->trips++] = (now_seconds() - sent) * 1e6;
+	}
+	side->elapsed += now_seconds() - start;
+	side->client_cpu += cpu_seconds(getpid()) - client_cpu;
+	side->server_cpu += server_cpu_seconds(side) - server_cpu;
+	return 0;
+}
+
+static void report_paced(const struct bench *bench, struct paced *ours, struct paced *bare)
+{
+	report(bench,
+	       &(struct row){
+		       .name = "paced",
+		       .unit = "us",
+		       .is_time = true,
+		       .value = percentile(ours->trips_us, ours->trips, 0.5),
+		       .baseline = round_trip_baseline,
+		       .baseline_value = percentile(bare->trips_us, bare->trips, 0.5),
+		       .extras = {
+			       { "p99_us", percentile(ours->trips_us, ours->trips, 0.99) },
+			       { "baseline_p99_us", percentile(bare->trips_us, bare->trips, 0.99) },
+			       { "client_cpu_percent", 100 * ours->client_cpu / ours->elapsed },
+			       { "baseline_client_cpu_percent", 100 * bare->client_cpu / bare->elapsed },
+			       { "server_cpu_percent", 100 * ours->server_cpu / ours->elapsed },
+			       { "baseline_server_cpu_percent", 100 * bare->server_cpu / bare->elapsed },
+		       } });
+}
+
+int bench_paced(const struct bench *bench, gpujob_error *err)
+{
+	__attribute__((cleanup(echo_stop))) struct echo echo = { 0 };
+	struct feed ring;
+	int rc = open_both(bench, 1, &ring, &echo, err);
+	if (rc >= 0)
+		rc = echo_run(&echo, 0, 1, err); /* the first message waits for the connection */
+	if (rc < 0)
+		return rc;
+
+	size_t per_turn = (size_t)ceil(bench->seconds * PACE_HZ / (2 * ROUNDS)), per_side = per_turn * ROUNDS;
+	double *trips_us = calloc(2 * per_side, sizeof *trips_us);
+	if (!trips_us)
+		return fail(err, -ENOMEM, "no memory for %zu samples", 2 * per_side);
+	struct paced sides[] = {
+		{ feed_run, &ring, { bench->supervisor, bench->worker }, .trips_us = trips_us },
+		{ echo_run, &echo, { echo.peer.members[0].pid }, .trips_us = trips_us + per_side },
+	};
+	for (unsigned turn = 0; turn < 2 * ROUNDS && rc >= 0; turn++)
+		rc = paced_turn(&sides[turn % 2], per_turn, err);
+	if (rc >= 0)
+		report_paced(bench, &sides[0], &sides[1]);
+	free(trips_us);
+	return rc;
+}

@@ -1,0 +1,50 @@
+#include "tests/bench/feed.h"
+
+#include <inttypes.h>
+
+enum { REAP_AT_ONCE = 64 };
+
+int feed_open(struct feed *feed, gpujob *client, enum gpujob_transport transport, gpujob_error *err)
+{
+	gpujob_queue_options options = { .depth = feed->window, .transport = transport };
+	return gpujob_queue_new(client, BENCH_DEVICE, &options, &feed->queue, err);
+}
+
+/* Returns how many jobs it reaped. */
+static int reap(const struct feed *feed, uint64_t due, gpujob_error *err)
+{
+	gpujob_completion done[REAP_AT_ONCE];
+	int count = gpujob_reap(feed->queue, done, REAP_AT_ONCE, PATIENCE_MS, err);
+	if (count == 0)
+		return fail(err, -ETIMEDOUT, "job %" PRIu64 " did not complete in %d s", due,
+			    PATIENCE_MS / 1000);
+	for (int i = 0; i < count; i++, due++) {
+		if (done[i].error.code < 0)
+			return fail(err, done[i].error.code, "a job failed: %s", done[i].error.message);
+		if (done[i].tag != due)
+			return fail(err, -EPROTO, "job %" PRIu64 " completed in place of job %" PRIu64,
+				    done[i].tag, due);
+		int rc = feed->finished ? feed->finished(feed->context, due, err) : 0;
+		if (rc < 0)
+			return rc;
+	}
+	return count;
+}
+
+int feed_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
+{
+	const struct feed *feed = context;
+	uint64_t submitted = first, end = first + count;
+	for (uint64_t reaped = first; reaped < end;) {
+		for (; submitted < end && submitted - reaped < feed->window; submitted++) {
+			int rc = feed->submit(feed->context, feed->queue, submitted, err);
+			if (rc < 0)
+				return rc;
+		}
+		int rc = reap(feed, reaped, err);
+		if (rc < 0)
+			return rc;
+		reaped += (uint64_t)rc;
+	}
+	return 0;
+}

@@ -1,0 +1,20 @@
+/* The loop of a readout process: keeps a number of jobs in flight, and checks each verdict and the order. */
+#pragma once
+
+#include "tests/bench/measure.h"
+
+struct feed {
+	gpujob_queue *queue;
+	uint32_t window; /* jobs in flight, at most the queue's depth */
+	/* Submits one job with `number` as its tag. */
+	int (*submit)(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err);
+	/* Optional: looks at the output of a job that succeeded. */
+	int (*finished)(void *context, uint64_t number, gpujob_error *err);
+	void *context;
+};
+
+/* Makes feed->queue, which belongs to the connection. */
+int feed_open(struct feed *feed, gpujob *client, enum gpujob_transport transport, gpujob_error *err);
+
+/* The context is a struct feed. */
+work feed_run;
