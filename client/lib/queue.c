@@ -86,6 +86,9 @@ int gpujob_reap(gpujob_queue *queue, gpujob_completion *done, int max, int timeo
 		pthread_mutex_lock(&queue->reap_lock);
 		uint64_t first = load(&queue->reaped);
 		count = MIN(load(&queue->ring->completed) - first, (uint64_t)max);
+		/* The submitter's writes are ordered before our reads by way of the worker, but C's memory
+		 * model, and so ThreadSanitizer, ends at the process. This load pairs with queue_submit(). */
+		(void)load(&queue->submitted);
 		for (uint64_t i = 0; i < count; i++)
 			read_completion(ring_slot(queue->ring, queue->depth, first + i), &done[i]);
 		finish_reaping(queue, first + count);
