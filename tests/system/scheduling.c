@@ -5,7 +5,7 @@ SystemTest(scheduling, a_large_job_is_cut_and_completes_once)
 {
 	/* More than a CPU task or a CUDA arena of this daemon holds, and no multiple of anything. */
 	enum { WORDS = 17 * MIB + 12345 };
-	daemon_start(.args = "--threads 1", .simulator = "--memory 512M");
+	daemon_start(.args = "--threads 1");
 	gpujob *client = client_new("large");
 	gpujob_queue *queue = queue_new(client);
 	gpujob_memory *in = region_new(client, WORDS * 4), *out = region_new(client, WORDS * 4);

@@ -48,6 +48,7 @@ static pid_t launch(struct daemon_options options, const char *log, const char *
 		add(&command, setting("GPUJOB_CUDASIM", NULL));
 		add(&command, format("--stats=%s", stats));
 		add(&command, format("--seed=%s", setting("GPUJOB_TEST_SEED", "0")));
+		add(&command, "--memory=512M"); /* A larger card has larger arenas, and starts more slowly. */
 		add_words(&command, options.simulator);
 		add(&command, "--");
 	}
