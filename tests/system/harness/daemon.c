@@ -191,7 +191,7 @@ json_t *json_at(json_t *json, const char *path)
 	while (json && *path) {
 		size_t length = strcspn(path, ".");
 		json = json_is_array(json) ? json_array_get(json, strtoul(path, NULL, 10))
-					   : json_object_getn(json, path, length);
+					   : json_object_get(json, format("%.*s", (int)length, path));
 		path += length + (path[length] == '.');
 	}
 	return json;
