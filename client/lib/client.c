@@ -57,6 +57,7 @@ static int receive_descriptors(gpujob *client, struct link_fds *fds, gpujob_erro
 	return got < 0 ? fail(err, (int)got, "cannot receive descriptors: %s", strerror((int)-got)) : 0;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): one level deep, since a free receives no descriptors */
 int client_request(gpujob *client, const char *name, json_t *fields, json_t **reply, struct link_fds *fds,
 		   gpujob_error *err)
 {
@@ -91,6 +92,7 @@ void client_free_handle(gpujob *client, uint64_t handle)
 {
 	client_request(client, "free", json_pack("{s:I}", "handle", (json_int_t)handle), NULL, NULL, NULL);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* ---- connecting ---- */
 

@@ -137,6 +137,7 @@ static int restart(sd_event_source *timer, uint64_t time, void *data)
 	return 0;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): the fall back to the CPU happens once */
 static void failed_to_start(struct device *device)
 {
 	static char note[ERROR_MESSAGE_SIZE + 32];
@@ -241,6 +242,7 @@ static void spawn_worker(struct device *device)
 	objects_replay(device);
 	device_measure(device);
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* The first worker tells how many devices there are. */
 void devices_start(void)

@@ -89,7 +89,7 @@ static int handle_region(struct request *request)
 static int handle_buffer(struct request *request)
 {
 	uint64_t size = field_count(&request->fields, "size");
-	uint32_t device;
+	uint32_t device = 0;
 	int rc = end_with_device(request, &device);
 	return rc < 0 ? rc : buffer_create(request->client, device, size, &request->from, &request->error);
 }
