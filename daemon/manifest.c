@@ -54,6 +54,8 @@ static void parse_param(const struct manifest *manifest, const struct kernel_par
 	if (param->access && !parse_shape(manifest, param->shape, rule))
 		log_fatal("kernel %s: the shape of %s must be numbers and dims, with the batch dim first",
 			  kernel, param->name);
+	if (param->variable && !(param->access & KERNEL_WRITE))
+		log_fatal("kernel %s: %s is variable, so it must be a written array", kernel, param->name);
 	if (rule->dim != SHAPE_NO_DIM && rule->dim == manifest->batch)
 		log_fatal("kernel %s: the batch dim %s cannot be a scalar", kernel, param->name);
 }
@@ -104,9 +106,9 @@ static json_t *param_to_json(const struct kernel *kernel, const struct param_rul
 		json_array_append_new(shape, axis.dim == SHAPE_NO_DIM ? json_integer((json_int_t)axis.extent)
 								      : json_string(kernel->dims[axis.dim]));
 	}
-	return json_pack("{s:s, s:s, s:s, s:o*, s:b, s:s}", "name", param->name, "type", param->type,
+	return json_pack("{s:s, s:s, s:s, s:o*, s:b, s:b, s:s}", "name", param->name, "type", param->type,
 			 "access", access_names[param->access], "shape", shape, "optional", param->optional,
-			 "help", param->help ? param->help : "");
+			 "variable", param->variable, "help", param->help ? param->help : "");
 }
 
 static json_t *manifest_to_json(const struct manifest *manifest)

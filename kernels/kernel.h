@@ -15,7 +15,8 @@
 #define KERNEL_INLINE static inline __attribute__((always_inline, unused))
 #endif
 
-enum { KERNEL_MAX_PARAMS = 24, KERNEL_MAX_DIMS = 8, KERNEL_MAX_RESULTS = 4, KERNEL_MAX_STEPS = 4 };
+enum { KERNEL_MAX_PARAMS = 24, KERNEL_MAX_DIMS = 8, KERNEL_MAX_RESULTS = 4, KERNEL_MAX_STEPS = 8 };
+enum { KERNEL_WORKSPACE_ALIGNMENT = 256 };
 
 /* ---- what an entry is given ---- */
 
@@ -30,11 +31,12 @@ struct kernel_call {
 	union kernel_arg args[KERNEL_MAX_PARAMS]; /* in the order of kernel.params */
 	uint64_t dims[KERNEL_MAX_DIMS];           /* in the order of kernel.dims; any may be 0 */
 	uint64_t *results;                        /* start at 0; add to them atomically */
+	void *workspace; /* see kernel.workspace: aligned to 256, garbage at first, kept between steps */
 };
 
-/* A CPU entry runs once on each of `count` threads, and does the part numbered `index`. */
+/* In each step, a CPU entry runs once on each of `count` threads, and does the part numbered `index`. */
 struct kernel_share {
-	unsigned index, count;
+	unsigned index, count, step;
 };
 
 struct kernel_range {
@@ -56,7 +58,7 @@ KERNEL_INLINE struct kernel_range kernel_part(struct kernel_share share, uint64_
 enum kernel_access {
 	KERNEL_SCALAR = 0,
 	KERNEL_READ = 1,
-	KERNEL_WRITE = 2, /* every element is written, and none is read first */
+	KERNEL_WRITE = 2, /* every element is written, unless `variable`, and none is read first */
 	KERNEL_READ_WRITE = KERNEL_READ | KERNEL_WRITE,
 };
 
@@ -69,6 +71,9 @@ struct kernel_param {
 	 * which it is the only unknown. */
 	const char *shape;
 	bool optional;
+	/* Only part of this written array is written, and a result or another array tells which. The rest
+	 * stays as it was. In a region, a GPU writes it across the bus, so read it back sparingly. */
+	bool variable;
 	const char *help;
 };
 
@@ -93,15 +98,33 @@ struct kernel {
 	struct kernel_param params[KERNEL_MAX_PARAMS];
 	const char *dims[KERNEL_MAX_DIMS];
 	/* The dim along which jobs may be cut and merged, or NULL. It is the slowest axis of the arrays that
-	 * have it, and its elements are independent. The results of a cut job are added up. */
+	 * have it. A written array without it is state, which the batch's elements pass through in order;
+	 * apart from that they are independent. The results of a cut job are added up. */
 	const char *batch;
 	const char *results[KERNEL_MAX_RESULTS];
 	/* Optional: refuses what the manifest cannot express by returning a message that names the
 	 * parameter. It sees scalars and dims, and no array. */
 	const char *(*check)(const struct kernel_call *call);
+	/* Optional: the bytes of temporary memory that a task needs for itself at call->workspace. It sees
+	 * what check() has passed, and must not fall as the batch grows. Jobs are cut and merged to stay
+	 * within the device's max_workspace, and refused if they cannot. */
+	uint64_t (*workspace)(const struct kernel_call *call);
 	kernel_cpu_entry *cpu[KERNEL_ISA_COUNT];
+	/* How often the CPU entry runs; 0 counts as 1. A step ends on all threads before the next begins, and
+	 * share.count is the same in each. */
+	unsigned cpu_steps;
 	struct kernel_step cuda[KERNEL_MAX_STEPS]; /* launched in order */
 };
+
+static inline unsigned kernel_cpu_steps(const struct kernel *kernel)
+{
+	return kernel->cpu_steps ? kernel->cpu_steps : 1;
+}
+
+static inline uint64_t kernel_workspace(const struct kernel *kernel, const struct kernel_call *call)
+{
+	return kernel->workspace ? kernel->workspace(call) : 0;
+}
 
 struct kernel_family {
 	const struct kernel *kernels;

@@ -9,7 +9,7 @@
 #include "kernels/kernel.h"
 #include "proto/error.h"
 
-enum { BACKEND_MAX_LANES = 32, TASK_MAX_PATTERN = 256 };
+enum { BACKEND_MAX_LANES = 32, BACKEND_MAX_WORKSPACE = 64 << 20, TASK_MAX_PATTERN = 256 };
 
 /* A region or a buffer. */
 struct memory {
@@ -43,7 +43,7 @@ struct task {
 
 	const struct kernel *kernel;
 	unsigned kernel_number;  /* as for kernel_at() */
-	struct kernel_call call; /* the back end fills in the arrays and `results` */
+	struct kernel_call call; /* the back end fills in the arrays, `results` and `workspace` */
 	struct kernel_grid grid; /* all 0, or the client's choice in place of the kernel's own */
 
 	/* Set by the back end before reap() reports the lane. */
@@ -70,9 +70,10 @@ struct device_info {
 	uint32_t row_alignment;           /* of pitched buffers; buffers start on a multiple of it */
 
 	/* For the scheduler. Bytes are counted over the operands that cutting a job makes smaller. */
-	uint32_t lanes;       /* how many tasks may be in flight */
-	uint64_t cut_bytes;   /* jobs are cut to this size, where they can be */
-	uint64_t merge_bytes; /* and merged up to this size */
+	uint32_t lanes;         /* how many tasks may be in flight */
+	uint64_t cut_bytes;     /* jobs are cut to this size, where they can be */
+	uint64_t merge_bytes;   /* and merged up to this size */
+	uint64_t max_workspace; /* the most temporary memory that a kernel task may ask for */
 };
 
 struct backend {

@@ -3,6 +3,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "daemon/worker/worker.h"
+
 bool operands_find_conflict(const struct operand *operands, unsigned count, unsigned *first, unsigned *second)
 {
 	for (*second = 1; *second < count; ++*second)
@@ -10,6 +12,16 @@ bool operands_find_conflict(const struct operand *operands, unsigned count, unsi
 			if (operands_conflict(&operands[*first], &operands[*second]))
 				return true;
 	return false;
+}
+
+uint64_t plan_workspace(const struct plan *plan, uint64_t units)
+{
+	if (!plan->manifest || !plan->manifest->kernel->workspace)
+		return 0;
+	struct kernel_call call = plan->task.call;
+	if (plan->manifest->batch != SHAPE_NO_DIM)
+		call.dims[plan->manifest->batch] = units;
+	return plan->manifest->kernel->workspace(&call);
 }
 
 bool plan_may_grow(const struct plan *plan, uint64_t max_bytes)
@@ -54,7 +66,8 @@ static void set_units(struct task *task, const struct plan *plan, uint64_t units
 
 bool plan_merge(struct plan *plan, const struct plan *next, uint64_t max_bytes)
 {
-	if (!same_but_for_memory(plan, next) || (plan->units + next->units) * plan->unit_bytes > max_bytes)
+	if (!same_but_for_memory(plan, next) || (plan->units + next->units) * plan->unit_bytes > max_bytes ||
+	    plan_workspace(plan, plan->units + next->units) > worker.info.max_workspace)
 		return false;
 
 	unsigned count = plan->task.operand_count;
@@ -85,6 +98,8 @@ uint64_t plan_cut(const struct plan *plan, uint64_t max_bytes, struct task *piec
 	/* Pieces of many units are kept to multiples of this, so that they stay as aligned as the job. */
 	enum { ALIGNED_UNITS = 256 };
 	uint64_t fitting = MAX(max_bytes / MAX(plan->unit_bytes, 1), 1);
+	while (fitting > 1 && plan_workspace(plan, MIN(fitting, plan->units)) > worker.info.max_workspace)
+		fitting = MIN(fitting, plan->units) / 2;
 	if (fitting > ALIGNED_UNITS)
 		fitting -= fitting % ALIGNED_UNITS;
 	uint64_t units = MIN(plan->units - plan->units_started, fitting);

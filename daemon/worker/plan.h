@@ -23,6 +23,9 @@ struct plan {
 /* Appends `next` if the two continue one another and together stay within `max_bytes`. */
 bool plan_merge(struct plan *plan, const struct plan *next, uint64_t max_bytes);
 
+/* The workspace that a task of so many of the plan's units needs. */
+uint64_t plan_workspace(const struct plan *plan, uint64_t units);
+
 /* Whether plan_merge() has any chance, so that looking ahead is worth it. */
 bool plan_may_grow(const struct plan *plan, uint64_t max_bytes);
 

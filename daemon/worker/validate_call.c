@@ -156,6 +156,19 @@ static void choose_units(struct plan *plan)
 	plan->kind = cuttable && plan->unit_bytes == 0 ? PLAN_NOTHING : PLAN_TASK;
 }
 
+/* Cutting takes care of the rest, as long as one unit fits. */
+static int check_workspace(const struct validation *v)
+{
+	uint64_t needed = v->plan->kind == PLAN_TASK ? plan_workspace(v->plan, 1) : 0;
+	if (needed <= worker.info.max_workspace)
+		return 0;
+	return fail(v->err, -ENOMEM,
+		    "%s needs %" PRIu64
+		    " bytes of workspace for this job, above the device's limit of %" PRIu64
+		    ": give it smaller arrays",
+		    v->plan->task.kernel->name, needed, worker.info.max_workspace);
+}
+
 int validate_call(const struct validation *v)
 {
 	const struct manifest *manifest = manifest_at(v->job->kernel);
@@ -191,5 +204,5 @@ int validate_call(const struct validation *v)
 	if (objection)
 		return fail(v->err, -EINVAL, "%s", objection);
 	choose_units(v->plan);
-	return 0;
+	return check_workspace(v);
 }

@@ -71,7 +71,7 @@ static void call_on_this_thread(const struct kernel *kernel, enum kernel_isa isa
 {
 	uint64_t results[KERNEL_MAX_RESULTS] = { 0 };
 	call->results = results;
-	kernel->cpu[isa](call, (struct kernel_share){ 0, 1 });
+	kernel->cpu[isa](call, (struct kernel_share){ .count = 1 });
 	call->results = NULL;
 }
 

@@ -114,7 +114,7 @@ static void call_kernel(const char *name, const struct kernel_call *call, unsign
 	const struct kernel *kernel = kernel_named(name);
 	cr_assert_null(kernel->check(call));
 	for (unsigned i = 0; i < shares; i++)
-		kernel->cpu[isa](call, (struct kernel_share){ i, shares });
+		kernel->cpu[isa](call, (struct kernel_share){ .index = i, .count = shares });
 }
 
 static struct array prepare(const struct run *run, unsigned isa, unsigned shares)

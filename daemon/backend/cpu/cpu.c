@@ -20,6 +20,8 @@ enum {
 static struct {
 	struct backend_config config;
 	struct team *team;
+	void *workspace;
+	unsigned step; /* of the running kernel */
 	uint32_t finished_lanes;
 } cpu;
 
@@ -43,6 +45,7 @@ static void describe(struct device_info *info)
 		.lanes = 1,
 		.cut_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
 		.merge_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
+		.max_workspace = BACKEND_MAX_WORKSPACE,
 	};
 	host_processor_name(info->name, sizeof info->name);
 	snprintf(info->detail, sizeof info->detail, "%s, %u thread%s", kernel_isa_names[cpu.config.isa],
@@ -58,9 +61,17 @@ static int cpu_open(const struct backend_config *config, struct device_info *inf
 	if (config->isa > kernel_isa_best())
 		return fail(err, -ENOTSUP, "this processor cannot run %s code: use --isa %s",
 			    kernel_isa_names[config->isa], kernel_isa_names[kernel_isa_best()]);
+	/* Its pages are backed when a kernel first reaches them, and stay: most sites need few or none. */
+	cpu.workspace =
+		mmap(NULL, BACKEND_MAX_WORKSPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (cpu.workspace == MAP_FAILED)
+		return fail(err, last_error(), "cannot map the kernels' workspace: %s", strerror(errno));
+	madvise(cpu.workspace, BACKEND_MAX_WORKSPACE, MADV_HUGEPAGE);
 	int rc = team_new(config->threads, &cpu.team, err);
-	if (rc < 0)
+	if (rc < 0) {
+		munmap(cpu.workspace, BACKEND_MAX_WORKSPACE);
 		return rc;
+	}
 	cpu.config = *config;
 	describe(info);
 	return 0;
@@ -69,6 +80,7 @@ static int cpu_open(const struct backend_config *config, struct device_info *inf
 static void cpu_close(void)
 {
 	team_free(cpu.team);
+	munmap(cpu.workspace, BACKEND_MAX_WORKSPACE);
 }
 
 static int cpu_pin(struct memory *region, struct error *err)
@@ -121,6 +133,7 @@ static void cpu_free(struct memory *buffer)
 static void run_share(const void *argument, struct kernel_share share)
 {
 	const struct task *task = argument;
+	share.step = cpu.step;
 	if (task->kind == TASK_KERNEL)
 		task->kernel->cpu[cpu.config.isa](&task->call, share);
 	else if (task->kind == TASK_COPY)
@@ -136,6 +149,7 @@ static void bind_call(struct task *task)
 			task->call.args[i].data = operand_on_device(&task->operands[i]);
 	memset(task->results, 0, sizeof task->results);
 	task->call.results = task->results;
+	task->call.workspace = cpu.workspace;
 }
 
 static unsigned shares_for(const struct task *task)
@@ -163,9 +177,13 @@ static int cpu_start(struct task *task, struct error *err)
 {
 	(void)err;
 	uint64_t started = task->timed ? now_ns() : 0;
-	if (task->kind == TASK_KERNEL)
+	unsigned shares = shares_for(task), steps = 1;
+	if (task->kind == TASK_KERNEL) {
 		bind_call(task);
-	team_run(cpu.team, shares_for(task), run_share, task);
+		steps = kernel_cpu_steps(task->kernel);
+	}
+	for (cpu.step = 0; cpu.step < steps; cpu.step++)
+		team_run(cpu.team, shares, run_share, task);
 	if (task->timed)
 		task->device_ns = now_ns() - started;
 	cpu.finished_lanes |= 1U << task->lane;

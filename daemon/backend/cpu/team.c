@@ -60,7 +60,8 @@ static bool run_if_posted(struct member *member)
 	if (!change(member, POSTED, EMPTY))
 		return false;
 	struct team *team = member->team;
-	team->work(team->argument, (struct kernel_share){ (unsigned)(member - team->members), team->shares });
+	unsigned index = (unsigned)(member - team->members);
+	team->work(team->argument, (struct kernel_share){ .index = index, .count = team->shares });
 	if (atomic_fetch_sub(&team->unfinished, 1) == (CALLER_ASLEEP | 1))
 		wake(&team->unfinished);
 	return true;
@@ -99,7 +100,7 @@ static void await_shares(struct team *team)
 void team_run(struct team *team, unsigned shares, team_work *work, const void *argument)
 {
 	if (shares == 1) {
-		work(argument, (struct kernel_share){ 0, 1 });
+		work(argument, (struct kernel_share){ .count = 1 });
 		return;
 	}
 	team->work = work;
@@ -108,7 +109,7 @@ void team_run(struct team *team, unsigned shares, team_work *work, const void *a
 	atomic_store(&team->unfinished, shares - 1);
 	for (unsigned i = 1; i < shares; i++)
 		post(&team->members[i], POSTED);
-	work(argument, (struct kernel_share){ 0, shares });
+	work(argument, (struct kernel_share){ .count = shares });
 	for (unsigned i = 1; i < shares; i++)
 		run_if_posted(&team->members[i]);
 	await_shares(team);

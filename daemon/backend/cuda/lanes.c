@@ -14,8 +14,8 @@ enum {
 	MIN_LANES = 4,       /* one each to upload, compute and download, and one being refilled */
 	ARENA_FRACTION = 16, /* of the free memory, for all arenas together */
 	MIN_ARENA = 2 << 20,
-	MAX_ARENA = 128 << 20,
-	ARENA_ALIGNMENT = 256,
+	MAX_ARENA = 2 * BACKEND_MAX_WORKSPACE,
+	ARENA_ALIGNMENT = KERNEL_WORKSPACE_ALIGNMENT,
 	CUT_BYTES = 16 << 20, /* under a millisecond on the bus, which is how long others may have to wait */
 	MERGE_BYTES =
 		2 << 20, /* the calls are already cheap beside this, and more would delay the first launch */
@@ -73,13 +73,14 @@ static void lane_close(struct lane *lane)
 
 CUresult lanes_open(uint64_t memory_free, uint64_t max_pitch, struct device_info *info)
 {
-	/* A cut job gets half an arena. The rest is for its operands that cutting leaves whole. */
+	/* A cut job gets half an arena. The rest is for its workspace and what cutting leaves whole. */
 	uint64_t budget = memory_free / ARENA_FRACTION;
 	info->lanes = (uint32_t)MAX(MIN(budget / 2 / CUT_BYTES, MAX_LANES), MIN_LANES);
 	gpu.arena_size = MAX(MIN(budget / info->lanes, MAX_ARENA), MIN_ARENA) / MIN_ARENA * MIN_ARENA;
 	gpu.max_pitch = max_pitch;
 	info->cut_bytes = MIN(gpu.arena_size / 2, CUT_BYTES);
 	info->merge_bytes = MIN(info->cut_bytes, MERGE_BYTES);
+	info->max_workspace = gpu.arena_size / 2;
 	for (uint32_t i = 0; i < info->lanes; i++)
 		CU_TRY(lane_open(&gpu.lanes[i]));
 	return CUDA_SUCCESS;
@@ -122,16 +123,18 @@ static unsigned take_bit(uint32_t *bits)
 	return number;
 }
 
-/* Points a kernel's arrays at the arena or, failing that, at where they lie. */
+/* Points a kernel's arrays at the arena or, failing that, at where they lie. A variable array is never
+ * staged: downloading it whole would be slow, and would show what other jobs left in the arena. */
 static void place_arrays(struct lane *lane)
 {
 	struct task *task = lane->task;
-	uint64_t used = 0;
+	uint64_t used = roundup(kernel_workspace(task->kernel, &task->call), ARENA_ALIGNMENT);
+	task->call.workspace = device_pointer(lane->arena);
 	for (uint32_t arrays = operands_with(task, KERNEL_READ_WRITE); arrays;) {
 		unsigned i = take_bit(&arrays);
 		const struct operand *operand = &task->operands[i];
 		if (operand->memory->host && !operand->memory->in_place && operand->size > 0 &&
-		    operand->size <= gpu.arena_size - used) {
+		    !task->kernel->params[i].variable && operand->size <= gpu.arena_size - used) {
 			task->call.args[i].data = device_pointer(lane->arena + used);
 			lane->staged |= 1U << i;
 			used += roundup(operand->size, ARENA_ALIGNMENT);
