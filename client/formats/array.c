@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 const struct element_info elements[ELEMENT_COUNT] = {
 	[ELEMENT_BOOL] = { "bool", 'b', 1 }, [ELEMENT_U8] = { "u8", 'u', 1 },
@@ -14,6 +15,14 @@ const struct element_info elements[ELEMENT_COUNT] = {
 	[ELEMENT_F32] = { "f32", 'f', 4 },   [ELEMENT_F64] = { "f64", 'f', 8 },
 	[ELEMENT_C64] = { "c64", 'c', 8 },   [ELEMENT_C128] = { "c128", 'c', 16 },
 };
+
+enum element element_named(const char *name)
+{
+	enum element type = 0;
+	while (type < ELEMENT_COUNT && strcmp(elements[type].name, name) != 0)
+		type++;
+	return type;
+}
 
 bool layout_fits(const struct layout *layout)
 {

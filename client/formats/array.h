@@ -34,6 +34,8 @@ extern const struct element_info {
 	uint8_t size;     /* bytes */
 } elements[ELEMENT_COUNT];
 
+enum element element_named(const char *name); /* ELEMENT_COUNT if there is none */
+
 struct layout {
 	enum element type;
 	unsigned rank; /* 0 for a scalar */

@@ -164,3 +164,19 @@ void output_free(struct output *output)
 		unlink(output->hidden_path);
 	free(output);
 }
+
+int output_make_folder(const char *path, gpujob_error *err)
+{
+	char part[PATH_MAX + 2]; /* a path that is cut short here is still too long for mkdir() */
+	snprintf(part, sizeof part, "%.*s%s", PATH_MAX, path, path_ends_with(path, "/") ? "" : "/");
+	bool made = false;
+	for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
+		*slash = '\0';
+		made = mkdir(part, 0777) == 0;
+		if (!made && errno != EEXIST)
+			return fail(err, last_error(), "%s: cannot make the folder: %s",
+				    path_label(part).text, strerror(errno));
+		*slash = '/';
+	}
+	return made;
+}

@@ -29,3 +29,6 @@ int output_commit(struct output *output, gpujob_error *err);
 
 /* Discards the file unless it was committed. NULL is fine. */
 void output_free(struct output *output);
+
+/* Makes a folder and its parents, unless they exist. Returns 1 if it made the folder itself. */
+int output_make_folder(const char *path, gpujob_error *err);

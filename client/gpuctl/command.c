@@ -5,6 +5,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -170,6 +171,15 @@ int call_real(const struct call *call, int option, double least, double most, do
 		return 0;
 	snprintf(wanted, sizeof wanted, "a number from %g to %g", least, most);
 	return bad_value(call, option, wanted);
+}
+
+int call_device(const struct call *call, int option, int *device)
+{
+	uint64_t index = 0;
+	int status = call_integer(call, option, 0, INT_MAX, &index);
+	if (status == 0 && call_text(call, option))
+		*device = (int)index;
+	return status;
 }
 
 int call_shape(const struct call *call, int option, struct frame_shape *shape)

@@ -49,6 +49,7 @@ extern const struct command bench_command, devices_command, jungfrau_convert_com
 int call_parse(const struct command *command, struct words line, struct call *call);
 int call_integer(const struct call *call, int option, uint64_t least, uint64_t most, uint64_t *value);
 int call_real(const struct call *call, int option, double least, double most, double *value);
+int call_device(const struct call *call, int option, int *device);
 int call_shape(const struct call *call, int option, struct frame_shape *shape);
 int call_choice(const struct call *call, int option, int *index); /* among those of its "a|b|c" */
 

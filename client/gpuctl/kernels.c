@@ -4,7 +4,6 @@
 #include "client/gpuctl/text.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 enum { OPTION_JSON };
@@ -66,7 +65,15 @@ static void print_parameter(const json_t *param, int width)
 	}
 	printf(", ");
 	print_plain(stdout, text_at(param, "access"), LONGEST_NAME);
+	fputs(json_is_true(json_object_get(param, "variable")) ? ", in part" : "", stdout);
 	puts(json_is_true(json_object_get(param, "optional")) ? ", optional" : "");
+	if (*text_at(param, "global")) {
+		char line[160];
+		snprintf(line, sizeof line, "if left out, the device global %s, which starts %s",
+			 text_at(param, "global"),
+			 *text_at(param, "initial") ? "with a value of its own" : "as zeros");
+		print_wrapped(stdout, printf("%*s", indent, ""), line);
+	}
 	if (*text_at(param, "help"))
 		print_wrapped(stdout, printf("%*s", indent, ""), text_at(param, "help"));
 }
@@ -93,14 +100,6 @@ static void print_kernel(const json_t *kernel)
 	}
 }
 
-static const json_t *find_kernel(const json_t *kernels, const char *name)
-{
-	for (size_t i = 0; i < json_array_size(kernels); i++)
-		if (strcmp(text_at(json_array_get(kernels, i), "name"), name) == 0)
-			return json_array_get(kernels, i);
-	return NULL;
-}
-
 static int run(const struct call *call)
 {
 	gpujob_error err;
@@ -109,19 +108,18 @@ static int run(const struct call *call)
 		return failure(&err);
 
 	const char *name = call->arguments.word[0];
-	const json_t *kernels = json_object_get(reply, "kernels");
-	const json_t *kernel = name ? find_kernel(kernels, name) : NULL;
-	bool unknown = name && !kernel;
-	if (unknown)
-		say("there is no kernel '%s'; 'gpuctl kernels' lists them", name);
+	const json_t *kernel = NULL;
+	int status = EXIT_SUCCESS;
+	if (name && find_kernel(reply, name, &kernel, &err) < 0)
+		status = failure(&err);
 	else if (call_text(call, OPTION_JSON))
 		print_json(kernel ? kernel : reply);
 	else if (kernel)
 		print_kernel(kernel);
 	else
-		print_list(kernels);
+		print_list(json_object_get(reply, "kernels"));
 	json_decref(reply);
-	return unknown ? EXIT_FAILURE : EXIT_SUCCESS;
+	return status;
 }
 
 const struct command kernels_command = {

@@ -27,18 +27,22 @@ struct ring {
 	gpujob_error write_error;
 };
 
-int await_job(gpujob_queue *queue, gpujob_error *err)
+int await_completion(gpujob_queue *queue, gpujob_completion *done, gpujob_error *err)
 {
-	gpujob_completion done = { 0 };
 	int rc = 0;
 	while (rc == 0) {
 		rc = interrupt_check(err);
 		if (rc == 0)
-			rc = gpujob_reap(queue, &done, 1, INTERRUPT_POLL_MS, err);
+			rc = gpujob_reap(queue, done, 1, INTERRUPT_POLL_MS, err);
 	}
 	if (rc < 0)
 		return rc;
-	return done.error.code ? fail(err, done.error.code, "a job failed: %s", done.error.message) : 0;
+	return done->error.code ? fail(err, done->error.code, "a job failed: %s", done->error.message) : 0;
+}
+
+int await_job(gpujob_queue *queue, gpujob_error *err)
+{
+	return await_completion(queue, &(gpujob_completion){ 0 }, err);
 }
 
 static void take(sem_t *semaphore)

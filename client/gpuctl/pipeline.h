@@ -23,3 +23,4 @@ int pipeline_run(const struct pipeline *pipeline, gpujob *client, gpujob_queue *
 
 /* Waits for the oldest job and gives its verdict. Ctrl-C ends the wait. */
 int await_job(gpujob_queue *queue, gpujob_error *err);
+int await_completion(gpujob_queue *queue, gpujob_completion *done, gpujob_error *err); /* and keeps it */

@@ -3,13 +3,17 @@
 #include "proto/error.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 int query(const char *socket, const char *topic, json_t **out, gpujob_error *err)
 {
 	char *text;
 	int rc = gpujob_query(socket, topic, &text, err);
-	if (rc < 0)
-		return rc;
+	return rc < 0 ? rc : reply_parse(text, topic, out, err);
+}
+
+int reply_parse(char *text, const char *topic, json_t **out, gpujob_error *err)
+{
 	json_error_t problem;
 	json_t *reply = json_loads(text, 0, &problem);
 	free(text);
@@ -18,6 +22,19 @@ int query(const char *socket, const char *topic, json_t **out, gpujob_error *err
 	json_object_del(reply, "id");
 	*out = reply;
 	return 0;
+}
+
+int find_kernel(const json_t *reply, const char *name, const json_t **out, gpujob_error *err)
+{
+	size_t i;
+	const json_t *kernel;
+	json_array_foreach(json_object_get(reply, "kernels"), i, kernel) {
+		if (strcmp(text_at(kernel, "name"), name) == 0) {
+			*out = kernel;
+			return 0;
+		}
+	}
+	return fail(err, -ENOENT, "there is no kernel '%.100s'; 'gpuctl kernels' lists them", name);
 }
 
 const char *text_at(const json_t *object, const char *key)

@@ -13,6 +13,12 @@
 /* The caller releases *out with json_decref(). */
 int query(const char *socket, const char *topic, json_t **out, gpujob_error *err);
 
+/* The same for JSON `text` that the library returned, which it frees. */
+int reply_parse(char *text, const char *topic, json_t **out, gpujob_error *err);
+
+/* A manifest in the reply to "kernels". */
+int find_kernel(const json_t *reply, const char *name, const json_t **out, gpujob_error *err);
+
 /* A member that is absent or null reads as "" or 0. */
 const char *text_at(const json_t *object, const char *key);
 double number_at(const json_t *object, const char *key);

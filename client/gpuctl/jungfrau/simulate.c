@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum { OPTION_OUTPUT, OPTION_FRAMES, OPTION_SHAPE, OPTION_SEED, OPTION_ENERGY, OPTION_FORCE };
@@ -40,19 +39,11 @@ static struct path {
 	return path;
 }
 
-/* Creates the folder's parents too. */
 static int make_folder(struct simulation *run, gpujob_error *err)
 {
-	struct path path = path_in(run->folder, "");
-	for (char *slash = path.text; (slash = strchr(slash + 1, '/'));) {
-		*slash = '\0';
-		run->made_folder = mkdir(path.text, 0777) == 0;
-		if (!run->made_folder && errno != EEXIST)
-			return fail(err, last_error(), "%s: cannot make the folder: %s",
-				    path_label(path.text).text, strerror(errno));
-		*slash = '/';
-	}
-	return 0;
+	int rc = output_make_folder(run->folder, err);
+	run->made_folder = rc > 0;
+	return rc < 0 ? rc : 0;
 }
 
 /* Starts every file, and completes those of the constants. */
