@@ -4,9 +4,15 @@
 
 #include <stdalign.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-enum { MAX_DEVICES = 32, MAX_QUEUES = 4096 };
+#include "proto/error.h"
+#include "proto/protocol.h"
+
+enum { MAX_DEVICES = PROTOCOL_MAX_DEVICES, MAX_QUEUES = 4096 };
+
+#define CUT_OFF_MESSAGE "this client was cut off, as its jobs kept making the device fail (--max-faults)"
 
 /* Latencies are counted in 8 buckets per doubling, up to 2^40 ns. */
 enum { LATENCY_STEP_BITS = 3, LATENCY_BUCKETS = 38 << LATENCY_STEP_BITS };
@@ -17,16 +23,33 @@ struct ledger_window {
 	_Atomic uint32_t latency[LATENCY_BUCKETS];
 };
 
-/* Written by the queue's worker alone, except for `watched`. */
+/* Written by the queue's worker, except where it says otherwise. */
 struct ledger_queue {
 	alignas(64) _Atomic uint64_t committed; /* released after the verdicts */
 	_Atomic uint32_t ended;                 /* released after the last change of `committed` */
 	_Atomic uint32_t watched;               /* a sleeping queue waits for this one: nudge the workers */
 	_Atomic uint64_t errors;
 	struct ledger_window windows[2]; /* the two latest seconds with work in them */
+
+	_Atomic uint64_t started; /* the jobs below this may have run in part */
+	/* Set by the supervisor between two workers. */
+	_Atomic uint64_t suspects; /* the jobs below this run alone */
+	_Atomic uint64_t blamed;   /* one more than the number of a job that fails with `blame` */
+	struct error blame;
+	bool cut_off;
+};
+
+struct ledger_device {
+	alignas(64) _Atomic uint64_t busy_since; /* when the oldest running task got the device; 0 if idle */
+	_Atomic uint32_t unwatched;              /* the supervisor has no timer: send CONTROL_BUSY */
+	_Atomic uint64_t progress;               /* rises as tasks finish */
+	/* The suspect that is running alone: its queue's entry plus 1, or 0. */
+	_Atomic uint32_t suspect_entry;
+	_Atomic uint64_t suspect_job;
 };
 
 struct ledger {
+	struct ledger_device devices[MAX_DEVICES];
 	struct ledger_queue queues[MAX_QUEUES];
 };
 

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "daemon/log.h"
+#include "kernels/isa.h"
 #include "kernels/table.h"
+#include "proto/fields.h"
 #include "proto/job.h"
 
 static_assert((int)KERNEL_MAX_PARAMS == JOB_MAX_ARGS && (int)KERNEL_MAX_RESULTS == JOB_MAX_RESULTS &&
@@ -42,27 +44,37 @@ static bool parse_shape(const struct manifest *manifest, const char *text, struc
 	return shape->rank > 0;
 }
 
-static void parse_param(const struct manifest *manifest, const struct kernel_param *param,
-			struct param_rule *rule)
+static bool is_all_numbers(const struct shape *shape)
 {
-	const char *kernel = manifest->kernel->name;
-	rule->param = param;
-	rule->item_size = type_size(param->type);
-	rule->dim = param->access ? SHAPE_NO_DIM : dim_named(manifest, param->name, strlen(param->name));
-	if (!rule->item_size)
-		log_fatal("kernel %s: %s has the unknown type %s", kernel, param->name, param->type);
-	if (param->access && !parse_shape(manifest, param->shape, rule))
-		log_fatal("kernel %s: the shape of %s must be numbers and dims, with the batch dim first",
-			  kernel, param->name);
-	if (param->variable && !(param->access & KERNEL_WRITE))
-		log_fatal("kernel %s: %s is variable, so it must be a written array", kernel, param->name);
-	if (rule->dim != SHAPE_NO_DIM && rule->dim == manifest->batch)
-		log_fatal("kernel %s: the batch dim %s cannot be a scalar", kernel, param->name);
+	for (unsigned i = 0; i < shape->rank; i++)
+		if (shape->axes[i].dim != SHAPE_NO_DIM)
+			return false;
+	return shape->rank > 0 && shape->rank <= JOB_MAX_RANK;
 }
 
-static void parse_manifest(const struct kernel *kernel, struct manifest *manifest)
+/* NULL, or what is wrong with it. */
+static const char *parse_param(const struct manifest *manifest, const struct kernel_param *param,
+			       struct param_rule *rule)
 {
-	manifest->kernel = kernel;
+	rule->param = param;
+	rule->item_size = param->type ? type_size(param->type) : 0;
+	rule->dim = param->access ? SHAPE_NO_DIM : dim_named(manifest, param->name, strlen(param->name));
+	if (!rule->item_size || (unsigned)param->access > KERNEL_READ_WRITE)
+		return "has an unknown type or access";
+	if (param->access && !parse_shape(manifest, param->shape, rule))
+		return "needs a shape of numbers and dims, with the batch dim first";
+	if (param->variable && !(param->access & KERNEL_WRITE))
+		return "is variable, so it must be a written array";
+	if (param->global && !is_all_numbers(&rule->shape))
+		return "is a global, so its shape must be one to five numbers";
+	if (rule->dim != SHAPE_NO_DIM && (rule->dim == manifest->batch || param->type[0] == 'f'))
+		return "is a scalar that sets a dim, so it must be an integer and not the batch dim";
+	return NULL;
+}
+
+static int parse_manifest(const struct kernel *kernel, struct manifest *manifest, struct error *err)
+{
+	*manifest = (struct manifest){ .kernel = kernel };
 	while (manifest->dim_count < KERNEL_MAX_DIMS && kernel->dims[manifest->dim_count])
 		manifest->dim_count++;
 	while (manifest->result_count < KERNEL_MAX_RESULTS && kernel->results[manifest->result_count])
@@ -70,18 +82,45 @@ static void parse_manifest(const struct kernel *kernel, struct manifest *manifes
 	manifest->batch =
 		kernel->batch ? dim_named(manifest, kernel->batch, strlen(kernel->batch)) : SHAPE_NO_DIM;
 	if (kernel->batch && manifest->batch == SHAPE_NO_DIM)
-		log_fatal("kernel %s: the batch axis %s is not one of its dims", kernel->name, kernel->batch);
-	for (unsigned i = 0; i < KERNEL_MAX_PARAMS && kernel->params[i].name; i++)
-		parse_param(manifest, &kernel->params[i], &manifest->params[manifest->param_count++]);
+		return fail(err, -EINVAL, "kernel %s: the batch axis %s is not one of its dims", kernel->name,
+			    kernel->batch);
+	for (unsigned i = 0; i < KERNEL_MAX_PARAMS && kernel->params[i].name; i++) {
+		const char *mistake =
+			parse_param(manifest, &kernel->params[i], &manifest->params[manifest->param_count++]);
+		if (mistake)
+			return fail(err, -EINVAL, "kernel %s: %s %s", kernel->name, kernel->params[i].name,
+				    mistake);
+	}
+	return 0;
+}
+
+int manifests_check(const struct kernel_family *family, struct error *err)
+{
+	if (family->count == 0)
+		return fail(err, -EINVAL, "it has no kernels");
+	for (const struct kernel *kernel = family->kernels; kernel < family->kernels + family->count;
+	     kernel++) {
+		if (!kernel->name || !kernel->cpu[kernel_isa_best()])
+			return fail(err, -EINVAL, "each kernel needs a name and its CPU entries");
+		if (kernel_named(kernel->name))
+			return fail(err, -EEXIST, "there is a kernel %s already: rename it", kernel->name);
+		struct manifest manifest;
+		int rc = parse_manifest(kernel, &manifest, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 void manifests_load(void)
 {
+	struct error err;
 	while (kernel_at(manifest_count))
 		manifest_count++;
 	manifests = allocate(manifest_count * sizeof *manifests);
 	for (size_t i = 0; i < manifest_count; i++)
-		parse_manifest(kernel_at(i), &manifests[i]);
+		if (parse_manifest(kernel_at(i), &manifests[i], &err) < 0)
+			log_fatal("%s", err.message);
 }
 
 void manifests_unload(void)
@@ -106,9 +145,13 @@ static json_t *param_to_json(const struct kernel *kernel, const struct param_rul
 		json_array_append_new(shape, axis.dim == SHAPE_NO_DIM ? json_integer((json_int_t)axis.extent)
 								      : json_string(kernel->dims[axis.dim]));
 	}
-	return json_pack("{s:s, s:s, s:s, s:o*, s:b, s:b, s:s}", "name", param->name, "type", param->type,
-			 "access", access_names[param->access], "shape", shape, "optional", param->optional,
-			 "variable", param->variable, "help", param->help ? param->help : "");
+	uint64_t size = param->initial
+				? shape_elements(&rule->shape, &(struct shape_dims){ 0 }) * rule->item_size
+				: 0;
+	return json_pack("{s:s, s:s, s:s, s:o*, s:b, s:b, s:s, s:s*, s:o*}", "name", param->name, "type",
+			 param->type, "access", access_names[param->access], "shape", shape, "optional",
+			 param->optional, "variable", param->variable, "help", param->help ? param->help : "",
+			 "global", param->global, "initial", size ? hex_to_json(param->initial, size) : NULL);
 }
 
 static json_t *manifest_to_json(const struct manifest *manifest)

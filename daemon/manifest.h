@@ -4,6 +4,7 @@
 #include <jansson.h>
 
 #include "kernels/kernel.h"
+#include "proto/error.h"
 #include "proto/shape.h"
 
 struct param_rule {
@@ -21,7 +22,10 @@ struct manifest {
 	struct param_rule params[KERNEL_MAX_PARAMS];
 };
 
-/* A manifest that breaks the rules of kernel.h is fatal. */
+/* Whether a family follows the rules of kernel.h and could join the table. */
+int manifests_check(const struct kernel_family *family, struct error *err);
+
+/* Parses those in the table. */
 void manifests_load(void);
 void manifests_unload(void);
 

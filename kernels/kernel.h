@@ -75,6 +75,10 @@ struct kernel_param {
 	 * stays as it was. In a region, a GPU writes it across the bus, so read it back sparingly. */
 	bool variable;
 	const char *help;
+	/* Makes the array a device global with this name, such as "family.state", of which each client has
+	 * its own. Its shape is all numbers. It starts with the elements at `initial`, or with zeros. */
+	const char *global;
+	const void *initial;
 };
 
 enum kernel_isa { KERNEL_BASELINE, KERNEL_AVX2, KERNEL_AVX512, KERNEL_ISA_COUNT };
@@ -131,6 +135,19 @@ struct kernel_family {
 	size_t count;
 	const unsigned char *cuda_image; /* NULL in a build without CUDA */
 };
+
+/* Raised whenever this header changes what a compiled plugin relies on. */
+enum { KERNEL_INTERFACE = 1 };
+
+struct kernel_plugin {
+	uint32_t interface;
+	const struct kernel_family *family;
+};
+
+/* Makes a shared object a plugin that adds `family`. */
+#define KERNEL_PLUGIN(family)                  \
+	__attribute__((visibility("default"))) \
+	const struct kernel_plugin gpujob_plugin = { KERNEL_INTERFACE, &(family) }
 
 /* A family's cpu.c is compiled once per instruction set. It names each entry KERNEL_CPU(name), a header
  * declares them with KERNEL_CPU_DECLARE(name), and the manifest says `.cpu = KERNEL_CPU_ENTRIES(name)`. */

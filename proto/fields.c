@@ -122,6 +122,18 @@ int field_counts(struct fields *fields, const char *key, uint64_t *counts, unsig
 	return (int)json_array_size(list);
 }
 
+uint32_t field_extent(struct fields *fields, uint32_t item_size, uint64_t *shape, unsigned max_rank)
+{
+	int rank = field_counts(fields, "shape", shape, max_rank);
+	if (rank >= 0)
+		return (uint32_t)rank;
+	uint64_t size = field_count(fields, "size");
+	if (item_size && size % item_size)
+		fields_refuse(fields, "size", "must be a whole number of items");
+	shape[0] = item_size ? size / item_size : 0;
+	return 1;
+}
+
 json_t *counts_to_json(const uint64_t *counts, unsigned length)
 {
 	json_t *list = json_array();
@@ -142,6 +154,27 @@ json_t *text_to_json(const char *text)
 	string = json_string(ascii);
 	free(ascii);
 	return string;
+}
+
+json_t *hex_to_json(const void *bytes, size_t size)
+{
+	char *hex = calloc(2 * size + 1, 1);
+	for (size_t i = 0; hex && i < size; i++)
+		snprintf(hex + 2 * i, 3, "%02x", ((const unsigned char *)bytes)[i]);
+	json_t *string = json_string_nocheck(hex);
+	free(hex);
+	return string;
+}
+
+size_t hex_decode(const char *hex, void *bytes, size_t max)
+{
+	size_t digits = strspn(hex, "0123456789abcdefABCDEF");
+	if (hex[digits] || digits % 2 || digits / 2 > max)
+		return 0;
+	for (size_t i = 0; i < digits / 2; i++)
+		((unsigned char *)bytes)[i] =
+			(unsigned char)strtoul((char[]){ hex[2 * i], hex[2 * i + 1], 0 }, NULL, 16);
+	return digits / 2;
 }
 
 json_t *error_to_json(const struct error *error)

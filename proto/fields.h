@@ -42,10 +42,18 @@ const char *field_string(struct fields *fields, const char *key);
 /* A list of up to `max` counts. Returns how many, or -1 if the key is absent. */
 int field_counts(struct fields *fields, const char *key, uint64_t *counts, unsigned max);
 
+/* `shape`, or else `size` in bytes as one axis of items. Returns the rank. */
+uint32_t field_extent(struct fields *fields, uint32_t item_size, uint64_t *shape, unsigned max_rank);
+
 json_t *counts_to_json(const uint64_t *counts, unsigned length);
 
 /* A string of the text, in which bytes that are not UTF-8, as after a cut, become '?'. */
 json_t *text_to_json(const char *text);
+
+json_t *hex_to_json(const void *bytes, size_t size);
+
+/* Returns how many bytes `hex` spells, or 0 if it is not pairs of hex digits or they exceed `max`. */
+size_t hex_decode(const char *hex, void *bytes, size_t max);
 
 json_t *error_to_json(const struct error *error);
 int error_from_json(const json_t *json, struct error *error);

@@ -37,6 +37,23 @@ struct job_box {
 	};
 };
 
+/* From a box's first byte to past its last: 0 if it is empty, and UINT64_MAX, which no memory has, on
+ * overflow. */
+static inline uint64_t box_span(uint32_t item_size, uint32_t rank, const uint64_t *shape,
+				const uint64_t *pitch)
+{
+	uint64_t bytes = item_size;
+	for (uint32_t axis = 0; axis < rank; axis++) {
+		uint64_t reach;
+		if (shape[axis] == 0)
+			return 0;
+		if (__builtin_mul_overflow(shape[axis] - 1, pitch[axis], &reach) ||
+		    __builtin_add_overflow(bytes, reach, &bytes))
+			bytes = UINT64_MAX;
+	}
+	return bytes;
+}
+
 enum job_arg_kind {
 	ARG_NONE,
 	ARG_SLICE,
@@ -64,6 +81,11 @@ struct job_wait {
 	uint64_t queue, count;
 };
 
+/* In a subscription's ring: the part of the published region that the job wrote. */
+struct job_output {
+	uint64_t offset, size;
+};
+
 struct job {
 	uint64_t tag;
 	uint64_t submitted_ns;
@@ -73,9 +95,12 @@ struct job {
 		struct job_box box;
 		struct job_call call;
 		struct job_wait wait;
+		struct job_output output;
 		struct error malformed;
 	};
 };
+
+enum { NOTICE_WRITER_LEFT = 1 };
 
 struct verdict {
 	int32_t code; /* 0, or a negative errno, which comes with the slot's `message` */

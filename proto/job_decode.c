@@ -1,4 +1,4 @@
-#include <stdlib.h>
+
 #include <string.h>
 
 #include "proto/fields.h"
@@ -32,38 +32,20 @@ static void read_side(struct fields *job, const char *key, const struct job_box 
 	}
 }
 
-static void read_extent(struct fields *fields, struct job_box *box)
-{
-	int rank = field_counts(fields, "shape", box->shape, JOB_MAX_RANK);
-	box->rank = rank < 0 ? 1 : (uint32_t)rank;
-	if (rank >= 0)
-		return;
-	uint64_t size = field_count(fields, "size");
-	if (box->item_size && size % box->item_size)
-		fields_refuse(fields, "size", "must be a whole number of items");
-	box->shape[0] = box->item_size ? size / box->item_size : 0;
-}
-
 static void read_copy(struct fields *fields, struct job_box *box)
 {
 	box->item_size = narrow(fields, "item_size", field_count_or(fields, "item_size", 1));
-	read_extent(fields, box);
+	box->rank = field_extent(fields, box->item_size, box->shape, JOB_MAX_RANK);
 	read_side(fields, "to", box, &box->to);
 	read_side(fields, "from", box, &box->from);
 }
 
 static void read_fill(struct fields *fields, struct job_box *box)
 {
-	const char *hex = field_string(fields, "item");
-	size_t digits = strspn(hex, "0123456789abcdefABCDEF");
-	if (hex[digits] || digits == 0 || digits % 2 || digits / 2 > JOB_MAX_ITEM) {
+	box->item_size = (uint32_t)hex_decode(field_string(fields, "item"), box->item, JOB_MAX_ITEM);
+	if (box->item_size == 0)
 		fields_refuse(fields, "item", "must be 1 to 256 bytes, as pairs of hex digits");
-		return;
-	}
-	box->item_size = (uint32_t)(digits / 2);
-	for (size_t i = 0; i < box->item_size; i++)
-		box->item[i] = (unsigned char)strtoul((char[]){ hex[2 * i], hex[2 * i + 1], 0 }, NULL, 16);
-	read_extent(fields, box);
+	box->rank = field_extent(fields, box->item_size, box->shape, JOB_MAX_RANK);
 	read_side(fields, "to", box, &box->to);
 }
 

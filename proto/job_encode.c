@@ -49,12 +49,9 @@ static void put_copy(json_t *json, const struct job_box *box)
 
 static void put_fill(json_t *json, const struct job_box *box)
 {
-	char hex[2 * JOB_MAX_ITEM + 1] = "";
-	for (size_t i = 0; i < box->item_size; i++)
-		snprintf(hex + 2 * i, 3, "%02x", box->item[i]);
 	put(json, "to", side_to_json(box, &box->to));
 	put(json, "shape", counts_to_json(box->shape, box->rank));
-	put(json, "item", json_string_nocheck(hex));
+	put(json, "item", hex_to_json(box->item, box->item_size));
 }
 
 static json_t *arg_to_json(enum job_arg_kind kind, const union job_arg *arg)

@@ -4,7 +4,10 @@
  * `reaped`, to itself. It submits only while submitted - reaped < depth, so no verdict is overwritten.
  * A client can write anywhere here: the worker keeps its own counters, and validates a copy of each job.
  *
- * Each side yields for RING_PATIENCE and then sleeps on its end of a socket pair, the doorbell. */
+ * Each side yields for RING_PATIENCE and then sleeps on its end of a socket pair, the doorbell.
+ *
+ * A subscriber has a ring of its own, into which the worker copies the tag, verdict and output of each job
+ * of the published queue, under the same numbers. It uses `released`, `completed` and `intact`. */
 #pragma once
 
 #include <stdatomic.h>
@@ -19,11 +22,14 @@
 struct ring {
 	/* Released by the client after it wrote the slots. */
 	alignas(64) _Atomic uint64_t submitted;
-	_Atomic uint64_t opened;  /* the gates among the jobs below this number are open */
-	_Atomic uint64_t refused; /* submissions that met a full ring, for the daemon's status */
+	_Atomic uint64_t opened;   /* the gates among the jobs below this number are open */
+	_Atomic uint64_t refused;  /* submissions that met a full ring, for the daemon's status */
+	_Atomic uint64_t released; /* a writer is done with the jobs below this */
 
 	/* Released by the worker after it wrote the verdicts. */
 	alignas(64) _Atomic uint64_t completed;
+	_Atomic uint64_t
+		intact; /* raised, for a viewer, before the slots or outputs below it are overwritten */
 
 	/* Read often and written seldom. */
 	alignas(64) _Atomic uint32_t worker_asleep, client_asleep;

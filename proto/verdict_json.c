@@ -22,6 +22,8 @@ json_t *verdict_to_json(const struct slot *slot)
 	if (verdict->result_count)
 		json_object_set_new_nocheck(json, "results",
 					    counts_to_json(slot->results, verdict->result_count));
+	if (verdict->notices & NOTICE_WRITER_LEFT)
+		json_object_set_new_nocheck(json, "writer_left", json_true());
 	if (verdict->code) {
 		struct error error;
 		fail(&error, verdict->code, "%s", slot->message);
@@ -40,6 +42,7 @@ void verdict_from_json(const json_t *json, struct slot *slot)
 	const json_t *results = json_object_get(json, "results");
 	slot->verdict = (struct verdict){
 		.result_count = (uint16_t)MIN(json_array_size(results), JOB_MAX_RESULTS),
+		.notices = json_is_true(json_object_get(json, "writer_left")) ? NOTICE_WRITER_LEFT : 0,
 		.started_ns = count_at(json, "started_ns"),
 		.finished_ns = count_at(json, "finished_ns"),
 		.device_ns = count_at(json, "device_ns"),

@@ -19,6 +19,8 @@ typedef struct gpujob gpujob;               /* a connection, which owns everythi
 typedef struct gpujob_memory gpujob_memory; /* a region or a buffer */
 typedef struct gpujob_kernel gpujob_kernel;
 typedef struct gpujob_queue gpujob_queue;
+typedef struct gpujob_event gpujob_event;
+typedef struct gpujob_subscription gpujob_subscription;
 
 typedef struct gpujob_error {
 	int code; /* 0, or a negative errno */
@@ -27,9 +29,18 @@ typedef struct gpujob_error {
 
 enum {
 	GPUJOB_ANY_DEVICE = -1, /* the least loaded one; the same one every time for a connection */
+	GPUJOB_HOST = -2,       /* this process, where a device is asked for or given */
 	GPUJOB_FOREVER = -1,    /* as a timeout */
 	GPUJOB_MAX_RANK = 5,
 	GPUJOB_MAX_RESULTS = 4,
+	GPUJOB_MAX_AXES = 8, /* of a frame spec */
+};
+
+/* Flags for what is given a name. */
+enum {
+	GPUJOB_SHARED = 1,       /* other users may read it too */
+	GPUJOB_REPLACE = 2,      /* buffers: take the name over */
+	GPUJOB_AWAIT_WRITER = 4, /* queues: keep every frame for a writer that has yet to subscribe */
 };
 
 /* ---- connections ---- */
@@ -40,29 +51,99 @@ const char *gpujob_socket_path(const char *socket);
 /* `name` labels the client in `gpuctl status`; NULL means the program's name. */
 int gpujob_connect(const char *socket, const char *name, gpujob **out, gpujob_error *err);
 
-/* Frees the connection with its queues and memory. Jobs that have not started are dropped. NULL is fine. */
+/* Frees the connection with all that it owns. Jobs that have not started are dropped. NULL is fine. */
 void gpujob_close(gpujob *client);
 
 /* Asks for "status", "devices" or "kernels" without connecting. The caller frees the JSON text. */
 int gpujob_query(const char *socket, const char *topic, char **json, gpujob_error *err);
 
+/* ---- devices ---- */
+
+typedef struct gpujob_properties {
+	int index;
+	int native_handle; /* the driver's, which means something only in the worker */
+	char name[128];
+	char backend[8]; /* "cuda" or "cpu" */
+	uint64_t memory_total;
+	uint32_t multiprocessors, warp_size, shared_memory_per_block;
+	uint32_t max_threads, max_threads_per_axis[3]; /* x, y, z */
+	uint32_t max_blocks, max_blocks_per_axis[3];
+	uint32_t vector_bytes, pipelines;
+	uint32_t row_alignment; /* of pitched buffers */
+} gpujob_properties;
+
+int gpujob_device_count(const gpujob *client);
+int gpujob_device_properties(gpujob *client, int device, gpujob_properties *out, gpujob_error *err);
+
+/* Asks the device itself, every time. */
+int gpujob_device_free_memory(gpujob *client, int device, uint64_t *bytes, gpujob_error *err);
+
+/* Waits for the jobs submitted so far to this client's queues on the device. Reaps nothing. */
+int gpujob_device_wait(gpujob *client, int device, int timeout_ms, gpujob_error *err);
+
 /* ---- memory ---- */
 
-/* Shared memory that this process maps and the devices read and write directly. It starts zeroed. */
-int gpujob_region_new(gpujob *client, uint64_t size, gpujob_memory **out, gpujob_error *err);
+typedef struct gpujob_memory_options {
+	enum gpujob_memory_kind {
+		GPUJOB_SCRATCH,  /* a buffer that is lost, and says so, if the device's worker is replaced */
+		GPUJOB_CONSTANT, /* one that is restored; jobs write it seldom, and never update it in place
+				  */
+		GPUJOB_DURABLE,  /* one that is restored and may be updated by every job */
+		GPUJOB_REGION,   /* shared memory, which a GPU copies in and out around each kernel */
+		GPUJOB_MAPPED,   /* a region that kernels address in place */
+	} kind;
+	const char *type;   /* "u8" to "u64", "i8" to "i64", "f16" to "f64", "c64", "c128" or "bool" */
+	uint32_t item_size; /* of elements that have no type; 0 means 1 */
+	uint32_t rank;
+	uint64_t shape[GPUJOB_MAX_RANK]; /* slowest axis first */
+	bool pitched;                    /* pad each row to the device's alignment, or in a region to 128 */
+} gpujob_memory_options;
 
-/* Memory on a device. It starts zeroed. */
+/* New memory is zeroed. A region serves every device, whatever `device` is. */
+int gpujob_memory_new(gpujob *client, int device, const gpujob_memory_options *options, gpujob_memory **out,
+		      gpujob_error *err);
+
+/* Short for a GPUJOB_REGION, a GPUJOB_SCRATCH buffer and a GPUJOB_CONSTANT one, of `size` bytes. */
+int gpujob_region_new(gpujob *client, uint64_t size, gpujob_memory **out, gpujob_error *err);
 int gpujob_buffer_new(gpujob *client, int device, uint64_t size, gpujob_memory **out, gpujob_error *err);
+int gpujob_constant_new(gpujob *client, int device, uint64_t size, gpujob_memory **out, gpujob_error *err);
+
+/* Makes a region of the caller's own segment, from shm_open() or memfd_create() and open for reading and
+ * writing. `fd` stays the caller's. `kind` is GPUJOB_REGION or GPUJOB_MAPPED. */
+int gpujob_region_register(gpujob *client, int fd, enum gpujob_memory_kind kind, gpujob_memory **out,
+			   gpujob_error *err);
+
+/* Adds a reference, which takes one more gpujob_memory_free(). Returns how many there are now. */
+unsigned gpujob_memory_retain(gpujob_memory *memory);
 
 /* Returns at once; the memory lives on until the jobs already submitted are done. NULL is fine. */
 void gpujob_memory_free(gpujob_memory *memory);
 
 void *gpujob_data(const gpujob_memory *memory); /* a region's first byte; NULL for a buffer */
 uint64_t gpujob_size(const gpujob_memory *memory);
+const char *gpujob_type(const gpujob_memory *memory);  /* NULL if it has none */
+int gpujob_memory_device(const gpujob_memory *memory); /* GPUJOB_HOST for a region */
 
-/* An operand of a job: a slice of memory or a scalar. All zeros is an optional one that is left out. */
+/* Whether code on `device`, or on GPUJOB_HOST, addresses these very bytes rather than a copy. */
+bool gpujob_accessible(const gpujob_memory *memory, int device);
+
+/* A named buffer outlives its client, and any client of the same user can open it. Name it once it is
+ * filled. Removing or replacing a name does not disturb those who have the buffer open. */
+int gpujob_buffer_name(gpujob_memory *buffer, const char *name, unsigned flags, gpujob_error *err);
+int gpujob_buffer_open(gpujob *client, const char *name, gpujob_memory **out, gpujob_error *err);
+int gpujob_buffer_remove(gpujob *client, const char *name, gpujob_error *err);
+int gpujob_buffer_list(gpujob *client, char **json, gpujob_error *err); /* the caller frees the text */
+
+/* This client's instance of a kernel's device global, with its initial value at first. Jobs on the device
+ * get it wherever its parameter is left out. It belongs to the connection: do not free it. */
+int gpujob_global(gpujob *client, int device, const char *name, gpujob_memory **out, gpujob_error *err);
+
+/* ---- operands ---- */
+
+/* A slice of memory or a scalar. All zeros is an optional operand that is left out. */
 typedef struct gpujob_arg {
-	enum { GPUJOB_NONE, GPUJOB_SLICE, GPUJOB_INTEGER, GPUJOB_REAL } kind;
+	enum gpujob_arg_kind { GPUJOB_NONE, GPUJOB_SLICE, GPUJOB_INTEGER, GPUJOB_REAL } kind;
+	uint32_t home; /* a buffer's device plus 1 */
 	uint64_t handle, offset, size;
 	int64_t integer;
 	double real;
@@ -74,13 +155,24 @@ gpujob_arg gpujob_integer(int64_t value);
 gpujob_arg gpujob_real(double value);
 gpujob_arg gpujob_none(void);
 
-/* A box of elements. Axes are listed slowest first, and an element lies at offset + sum(index * pitch). */
+/* A box of elements. Axes are listed slowest first, and an element lies at offset + sum(index * pitch).
+ * Start from gpujob_view_of(), and change what you like. */
 typedef struct gpujob_view {
 	uint64_t handle, offset;
 	uint32_t item_size, rank;
 	uint64_t shape[GPUJOB_MAX_RANK]; /* elements */
 	uint64_t pitch[GPUJOB_MAX_RANK]; /* bytes */
+	uint32_t home;                   /* a buffer's device plus 1 */
 } gpujob_view;
+
+gpujob_view gpujob_view_of(const gpujob_memory *memory);
+
+/* The part of `view` that starts at the element `first` and has `shape`. `out` may be `view`. */
+int gpujob_subview(const gpujob_view *view, const uint64_t *first, const uint64_t *shape, gpujob_view *out,
+		   gpujob_error *err);
+
+/* The slice from a view's first byte to its last, for a kernel that is told the pitches. */
+gpujob_arg gpujob_span(const gpujob_view *view);
 
 /* ---- queues ---- */
 
@@ -96,21 +188,37 @@ typedef struct gpujob_queue_options {
 		GPUJOB_RING,   /* shared memory, straight to the device's worker */
 		GPUJOB_ZEROMQ, /* JSON through the supervisor: slower, and otherwise the same */
 	} transport;
+	enum gpujob_priority { /* a step up is worth four times the device time */
+			       GPUJOB_LOW = -1,
+			       GPUJOB_NORMAL,
+			       GPUJOB_HIGH,
+	} priority;
+	bool blocking; /* submitting waits for the job and returns its verdict; implies GPUJOB_FULL_REAPS */
+	bool timed;    /* completions have device_ns; jobs are then not merged */
 } gpujob_queue_options;
 
 typedef struct gpujob_completion {
 	uint64_t tag;
 	uint64_t submitted_ns, started_ns, finished_ns; /* CLOCK_MONOTONIC */
-	uint64_t results[GPUJOB_MAX_RESULTS];           /* the counts that the kernel's manifest names */
-	gpujob_error error;                             /* code 0 if the job succeeded */
+	uint64_t device_ns;                   /* on a timed queue: how long the device worked on it */
+	uint64_t results[GPUJOB_MAX_RESULTS]; /* the counts that the kernel's manifest names */
+	bool writer_left; /* of a published queue, since the completion before; jobs are no longer kept for it
+			   */
+	gpujob_error error; /* code 0 if the job succeeded */
 } gpujob_completion;
 
 /* The jobs of a queue behave as if they ran one at a time, in order. `options` may be NULL. */
 int gpujob_queue_new(gpujob *client, int device, const gpujob_queue_options *options, gpujob_queue **out,
 		     gpujob_error *err);
 
-/* Waits for the queue's jobs, then frees it. NULL is fine. */
+/* Waits for the queue's jobs and tasks, then frees it. NULL is fine. */
 void gpujob_queue_free(gpujob_queue *queue);
+
+int gpujob_queue_device(const gpujob_queue *queue);
+uint64_t gpujob_queue_handle(const gpujob_queue *queue); /* the daemon's name for it */
+
+/* Whether no job is pending or running. */
+bool gpujob_queue_is_empty(const gpujob_queue *queue);
 
 /* Takes up to `max` completions, oldest first, and frees their slots. Waits up to `timeout_ms` for the
  * first, and returns how many it took: 0 on a timeout. A failed job is a completion like any other. */
@@ -132,7 +240,7 @@ int gpujob_queue_fd(gpujob_queue *queue);
 /* Does nothing, in order. */
 int gpujob_nop(gpujob_queue *queue, uint64_t tag, gpujob_error *err);
 
-/* Copies between slices that do not overlap. Unequal sizes are refused at once. */
+/* Copies between slices that do not overlap, on any devices. Unequal sizes are refused at once. */
 int gpujob_copy(gpujob_queue *queue, uint64_t tag, gpujob_arg to, gpujob_arg from, gpujob_error *err);
 
 /* Copies a box of the shape of `to`, which must fit in `from`. Bytes between the elements are untouched. */
@@ -143,12 +251,93 @@ int gpujob_copy_view(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, c
 int gpujob_fill(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, const void *item,
 		gpujob_error *err);
 
+/* Sets every byte of the box's elements. */
+int gpujob_memset(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, uint8_t byte, gpujob_error *err);
+
 /* The kernel belongs to the connection. `gpuctl kernels` lists the names and parameters. */
 int gpujob_kernel_find(gpujob *client, const char *name, const gpujob_kernel **out, gpujob_error *err);
 
 /* Runs a kernel with `args` in the order of its parameters; optional ones at the end can be left off. */
 int gpujob_run(gpujob_queue *queue, uint64_t tag, const gpujob_kernel *kernel, const gpujob_arg *args,
 	       size_t count, gpujob_error *err);
+
+/* ---- launch geometry ---- */
+
+typedef struct gpujob_grid {
+	uint32_t blocks[3], threads[3]; /* x, y, z; 0 counts as 1 */
+} gpujob_grid;
+
+/* As gpujob_run(), on a grid of the caller's choice. Kernels give the same result on any. */
+int gpujob_launch(gpujob_queue *queue, uint64_t tag, const gpujob_kernel *kernel, const gpujob_grid *grid,
+		  const gpujob_arg *args, size_t count, gpujob_error *err);
+
+typedef struct gpujob_frame_spec {
+	uint32_t rank;
+	uint64_t frames[GPUJOB_MAX_AXES], frame[GPUJOB_MAX_AXES]; /* slowest axis first */
+} gpujob_frame_spec;
+
+/* How many frames, of what extent, suit a problem of `extents` elements of `item_size` bytes. */
+int gpujob_frame_spec_for(const gpujob_properties *device, uint32_t item_size, const uint64_t *extents,
+			  uint32_t rank, gpujob_frame_spec *out, gpujob_error *err);
+
+/* A block per frame and a thread per element of it, within the device's limits. */
+gpujob_grid gpujob_grid_for(const gpujob_properties *device, const gpujob_frame_spec *spec);
+
+/* ---- events and host tasks ---- */
+
+/* An event stands for the jobs that its queue had when it was last recorded. A new one is complete. */
+int gpujob_event_new(gpujob *client, gpujob_event **out, gpujob_error *err);
+void gpujob_event_free(gpujob_event *event); /* returns at once; NULL is fine */
+void gpujob_event_record(gpujob_event *event, gpujob_queue *queue);
+bool gpujob_event_is_complete(gpujob_event *event);
+
+/* Both wait for the record that is the newest at the call: the first in this thread, the second as a job
+ * that holds up the later jobs of `queue`, which may be on another device. */
+int gpujob_event_wait(gpujob_event *event, int timeout_ms, gpujob_error *err);
+int gpujob_wait_for(gpujob_queue *queue, uint64_t tag, gpujob_event *event, gpujob_error *err);
+
+/* Runs on a thread of the library. A negative errno, with *err filled in, is the job's verdict. A task may
+ * not wait for its own queue. Tasks that are pending when the queue fails or is closed do not run. */
+typedef int gpujob_task(void *argument, gpujob_error *err);
+
+/* A job that runs `task` after the earlier jobs. The later ones wait for it. */
+int gpujob_host_task(gpujob_queue *queue, uint64_t tag, gpujob_task *task, void *argument, gpujob_error *err);
+
+/* Runs `task` after the jobs and deferred tasks submitted so far, without holding up the queue. It is not
+ * a job and has no verdict; `done`, which may be NULL, is recorded so that it completes when it has run. */
+int gpujob_defer(gpujob_queue *queue, gpujob_task *task, void *argument, gpujob_event *done,
+		 gpujob_error *err);
+
+/* ---- results for other processes ---- */
+
+/* Lets other clients of this user follow the queue's jobs and read what they write to `region`. */
+int gpujob_publish(gpujob_queue *queue, const char *name, gpujob_memory *region, unsigned flags,
+		   gpujob_error *err);
+
+enum gpujob_role {
+	GPUJOB_WRITER, /* gets every job; one that would overwrite what it has not released waits for it */
+	GPUJOB_VIEWER, /* gets the latest job that wrote to the region, and holds nothing up */
+};
+
+typedef struct gpujob_frame {
+	uint64_t number;  /* of the job, in its queue */
+	const void *data; /* in the producer's own pages, read-only; NULL if the job wrote nothing there */
+	uint64_t size;
+	gpujob_completion job;
+} gpujob_frame;
+
+int gpujob_subscribe(gpujob *client, const char *name, enum gpujob_role role, gpujob_subscription **out,
+		     gpujob_error *err);
+void gpujob_unsubscribe(gpujob_subscription *subscription); /* NULL is fine */
+
+/* Returns 1 with a frame, 0 on a timeout, or -EPIPE after the last frame of a producer that has gone. */
+int gpujob_next(gpujob_subscription *subscription, gpujob_frame *frame, int timeout_ms, gpujob_error *err);
+
+/* Done with this frame and the earlier ones. -ESTALE tells a viewer that it changed while being read. */
+int gpujob_release(gpujob_subscription *subscription, const gpujob_frame *frame, gpujob_error *err);
+
+/* As gpujob_queue_fd(), for gpujob_next(). */
+int gpujob_subscription_fd(gpujob_subscription *subscription);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

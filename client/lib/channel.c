@@ -97,3 +97,12 @@ int reply_error(const json_t *reply, gpujob_error *err)
 	error_from_json(json, &cause);
 	return pass_on(err, cause);
 }
+
+int reply_text(const json_t *reply, char **text, gpujob_error *err)
+{
+	char *dumped = json_dumps(reply, JSON_COMPACT);
+	if (!dumped)
+		return fail(err, -ENOMEM, "no memory for the reply");
+	*text = dumped;
+	return 0;
+}

@@ -29,7 +29,17 @@ int channel_await(void *channel, int link, int timeout_ms, json_t **message, gpu
 /* 0, or the error in a reply. */
 int reply_error(const json_t *reply, gpujob_error *err);
 
+/* As text that the caller frees. */
+int reply_text(const json_t *reply, char **text, gpujob_error *err);
+
 static inline uint64_t reply_count(const json_t *reply, const char *key)
 {
 	return (uint64_t)json_integer_value(json_object_get(reply, key));
+}
+
+/* "" if there is none. */
+static inline const char *reply_string(const json_t *reply, const char *key)
+{
+	const char *string = json_string_value(json_object_get(reply, key));
+	return string ? string : "";
 }

@@ -7,8 +7,6 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "client/lib/memory.h"
-#include "client/lib/queue.h"
 #include "proto/fields.h"
 
 /* A daemon accepts nobody until its devices are open and its pools pinned. */
@@ -57,42 +55,65 @@ static int receive_descriptors(gpujob *client, struct link_fds *fds, gpujob_erro
 	return got < 0 ? fail(err, (int)got, "cannot receive descriptors: %s", strerror((int)-got)) : 0;
 }
 
-/* NOLINTBEGIN(misc-no-recursion): one level deep, since a free receives no descriptors */
-int client_request(gpujob *client, const char *name, json_t *fields, json_t **reply, struct link_fds *fds,
-		   gpujob_error *err)
+/* Sets exchange->reply whenever there was one. */
+static int converse(gpujob *client, const char *name, json_t *fields, struct exchange *exchange,
+		    gpujob_error *err)
 {
-	int rc = client_check(client, err);
-	if (rc < 0) {
-		json_decref(fields);
-		return rc;
-	}
 	json_object_set_new(fields, "request", json_string(name));
 	json_object_set_new(fields, "token", json_string(client->token));
 
-	json_t *answer = NULL;
 	pthread_mutex_lock(&client->request_lock);
-	rc = channel_send(client->channel, fields, err);
+	int rc = exchange->offer ? link_send(client->link, "{}", 2, exchange->offer, 0) : 0;
+	if (rc < 0) {
+		fail(err, rc, "cannot pass the descriptor: %s", strerror(-rc));
+		json_decref(fields);
+	} else {
+		rc = channel_send(client->channel, fields, err);
+	}
 	if (rc == 0)
-		rc = channel_await(client->channel, client->link, -1, &answer, err);
+		rc = channel_await(client->channel, client->link, -1, &exchange->reply, err);
 	if (rc == 0)
-		rc = reply_error(answer, err);
-	bool unreceived = rc == 0 && fds && (rc = receive_descriptors(client, fds, err)) < 0;
+		rc = reply_error(exchange->reply, err);
+	if (rc == 0 && exchange->wants_fds)
+		rc = receive_descriptors(client, &exchange->fds, err);
 	pthread_mutex_unlock(&client->request_lock);
-
-	if (unreceived)
-		client_free_handle(client, reply_count(answer, "handle"));
-	if (rc == 0 && reply)
-		*reply = answer;
-	else
-		json_decref(answer);
 	return rc;
+}
+
+void exchange_end(struct exchange *exchange)
+{
+	link_fds_close(&exchange->fds);
+	json_decref(exchange->reply);
+	exchange->reply = NULL;
 }
 
 void client_free_handle(gpujob *client, uint64_t handle)
 {
-	client_request(client, "free", json_pack("{s:I}", "handle", (json_int_t)handle), NULL, NULL, NULL);
+	struct exchange exchange = { 0 };
+	converse(client, "free", json_pack("{s:I}", "handle", (json_int_t)handle), &exchange, NULL);
+	exchange_end(&exchange);
 }
-/* NOLINTEND(misc-no-recursion) */
+
+int client_request(gpujob *client, const char *name, json_t *fields, struct exchange *exchange,
+		   gpujob_error *err)
+{
+	int rc = client_check(client, err);
+	if (rc == 0 && !fields)
+		rc = fail(err, -EINVAL, "a name or type is missing, or is not UTF-8");
+	if (rc < 0) {
+		json_decref(fields);
+		return rc;
+	}
+	struct exchange unwanted = { 0 };
+	if (!exchange)
+		exchange = &unwanted;
+	rc = converse(client, name, fields, exchange, err);
+	if (rc < 0 && reply_count(exchange->reply, "handle")) /* made, but its descriptors did not reach us */
+		client_free_handle(client, reply_count(exchange->reply, "handle"));
+	if (rc < 0 || exchange == &unwanted)
+		exchange_end(exchange);
+	return rc;
+}
 
 /* ---- connecting ---- */
 
@@ -135,18 +156,24 @@ static int say_hello(gpujob *client, const char *name, gpujob_error *err)
 	     name[i] && i < sizeof label - 1 && (i < PROTOCOL_NAME_SIZE || (name[i] & 0xc0) == 0x80); i++)
 		label[i] = name[i];
 
-	json_t *reply;
-	int rc = client_request(client, "hello", json_pack("{s:o}", "name", text_to_json(label)), &reply,
-				NULL, err);
+	struct exchange hello = { 0 };
+	int rc =
+		client_request(client, "hello", json_pack("{s:o}", "name", text_to_json(label)), &hello, err);
 	if (rc < 0)
 		return rc;
-	client->manifests = json_incref(json_object_get(reply, "kernels"));
-	json_decref(reply);
+	client->manifests = json_incref(json_object_get(hello.reply, "kernels"));
+	client->devices = json_incref(json_object_get(hello.reply, "devices"));
+	exchange_end(&hello);
 	client->kernels = calloc(json_array_size(client->manifests) + 1, sizeof *client->kernels);
 	if (!client->kernels)
 		return fail(err, -ENOMEM, "no memory for the list of kernels");
-	for (uint32_t i = 0; i < json_array_size(client->manifests); i++)
+	for (uint32_t i = 0; i < json_array_size(client->manifests); i++) {
+		const json_t *params = json_object_get(json_array_get(client->manifests, i), "params");
 		client->kernels[i].number = i;
+		for (size_t param = 0; param < json_array_size(params); param++)
+			if (json_object_get(json_array_get(params, param), "global"))
+				client->kernels[i].globals |= 1U << param;
+	}
 	return 0;
 }
 
@@ -159,6 +186,7 @@ int gpujob_connect(const char *socket, const char *name, gpujob **out, gpujob_er
 	snprintf(client->path, sizeof client->path, "%s", path);
 	pthread_mutex_init(&client->request_lock, NULL);
 	pthread_mutex_init(&client->objects_lock, NULL);
+	pthread_mutex_init(&client->globals_lock, NULL);
 	lock_process();
 	client->link = unix_connect(path, PROTOCOL_LINK_SUFFIX, SOCK_SEQPACKET, err);
 	LIST_INSERT_HEAD(&process_clients, client, link_in_process);
@@ -183,10 +211,11 @@ void gpujob_close(gpujob *client)
 {
 	if (!client || client->inherited) /* its threads and locks did not come along */
 		return;
-	while (!LIST_EMPTY(&client->queues))
-		queue_discard(LIST_FIRST(&client->queues));
-	while (!LIST_EMPTY(&client->memories))
-		memory_discard(LIST_FIRST(&client->memories));
+	queues_discard(client);
+	events_discard(client);
+	subscriptions_discard(client);
+	globals_discard(client);
+	memories_discard(client);
 	if (client->channel)
 		zmq_close(client->channel);
 	if (client->context)
@@ -198,6 +227,7 @@ void gpujob_close(gpujob *client)
 		close(client->link);
 	unlock_process();
 	json_decref(client->manifests);
+	json_decref(client->devices);
 	free(client->kernels);
 	free(client);
 }
@@ -232,11 +262,8 @@ int gpujob_query(const char *socket, const char *topic, char **json, gpujob_erro
 		rc = channel_await(channel, probe, QUERY_TIMEOUT_MS, &reply, err);
 	if (rc == 0)
 		rc = reply_error(reply, err);
-	char *text = rc == 0 ? json_dumps(reply, JSON_COMPACT) : NULL;
-	if (text)
-		*json = text;
-	else if (rc == 0)
-		rc = fail(err, -ENOMEM, "no memory for the reply");
+	if (rc == 0)
+		rc = reply_text(reply, json, err);
 
 	json_decref(reply);
 	if (channel)

@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "client/lib/queue.h"
+#include "client/lib/globals.h"
+#include "client/lib/peer_copy.h"
 
 static_assert((int)GPUJOB_MAX_RANK == JOB_MAX_RANK && (int)GPUJOB_MAX_RESULTS == JOB_MAX_RESULTS,
 	      "the public header follows the job record");
@@ -39,6 +40,11 @@ static int reserve_box(gpujob_queue *queue, uint64_t tag, enum job_op op, const 
 	return 0;
 }
 
+static bool is_on_other_device(const gpujob_queue *queue, const gpujob_view *view)
+{
+	return view->home && view->home != (uint32_t)queue->device + 1;
+}
+
 int gpujob_copy_view(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, const gpujob_view *from,
 		     gpujob_error *err)
 {
@@ -50,6 +56,8 @@ int gpujob_copy_view(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, c
 			return fail(err, -ERANGE,
 				    "from: its shape has %" PRIu64 " on axis %u, but to has %" PRIu64,
 				    from->shape[axis], axis, to->shape[axis]);
+	if (to->rank <= JOB_MAX_RANK && (is_on_other_device(queue, to) || is_on_other_device(queue, from)))
+		return peer_copy(queue, tag, to, from, err);
 
 	struct job_box *box;
 	int rc = reserve_box(queue, tag, JOB_COPY, to, &box, err);
@@ -63,6 +71,7 @@ static gpujob_view bytes_of(gpujob_arg slice)
 {
 	return (gpujob_view){ .handle = slice.handle,
 			      .offset = slice.offset,
+			      .home = slice.home,
 			      .item_size = 1,
 			      .rank = 1,
 			      .shape = { slice.size },
@@ -97,6 +106,18 @@ int gpujob_fill(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, const 
 	return queue_submit(queue, err);
 }
 
+int gpujob_memset(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, uint8_t byte, gpujob_error *err)
+{
+	uint8_t item[JOB_MAX_ITEM];
+	memset(item, byte, sizeof item);
+	gpujob_view box = *to;
+	if (box.item_size > JOB_MAX_ITEM && box.rank < JOB_MAX_RANK) { /* the item's bytes become an axis */
+		box.shape[box.rank] = box.item_size;
+		box.pitch[box.rank++] = box.item_size = 1;
+	}
+	return gpujob_fill(queue, tag, &box, item, err);
+}
+
 static enum job_arg_kind write_arg(union job_arg *to, const gpujob_arg *arg)
 {
 	switch (arg->kind) {
@@ -114,20 +135,36 @@ static enum job_arg_kind write_arg(union job_arg *to, const gpujob_arg *arg)
 	}
 }
 
-int gpujob_run(gpujob_queue *queue, uint64_t tag, const gpujob_kernel *kernel, const gpujob_arg *args,
-	       size_t count, gpujob_error *err)
+int gpujob_launch(gpujob_queue *queue, uint64_t tag, const gpujob_kernel *kernel, const gpujob_grid *grid,
+		  const gpujob_arg *args, size_t count, gpujob_error *err)
 {
 	if (count > JOB_MAX_ARGS)
 		return fail(err, -EINVAL, "args: %zu were given, and no kernel takes more than %d", count,
 			    JOB_MAX_ARGS);
+	gpujob_arg with_globals[JOB_MAX_ARGS];
+	if (kernel->globals) {
+		int rc = globals_supply(queue, kernel, args, &count, with_globals, err);
+		if (rc < 0)
+			return rc;
+		args = with_globals;
+	}
+
 	struct job *job;
 	int rc = queue_reserve(queue, tag, JOB_KERNEL, &job, err);
 	if (rc < 0)
 		return rc;
 	job->kernel = kernel->number;
 	job->arg_count = (uint16_t)count;
-	memset(&job->call, 0, offsetof(struct job_call, kinds));
+	memcpy(job->call.blocks, grid->blocks, sizeof job->call.blocks);
+	memcpy(job->call.threads, grid->threads, sizeof job->call.threads);
 	for (size_t i = 0; i < count; i++)
 		job->call.kinds[i] = (uint8_t)write_arg(&job->call.args[i], &args[i]);
 	return queue_submit(queue, err);
+}
+
+int gpujob_run(gpujob_queue *queue, uint64_t tag, const gpujob_kernel *kernel, const gpujob_arg *args,
+	       size_t count, gpujob_error *err)
+{
+	static const gpujob_grid kernels_own;
+	return gpujob_launch(queue, tag, kernel, &kernels_own, args, count, err);
 }

@@ -1,77 +1,190 @@
-/* Regions, buffers, and the operands made from them. */
+/* Making, naming and freeing regions and buffers. */
 #include "client/lib/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "client/lib/queue.h"
+#include "proto/fields.h"
 #include "proto/shm.h"
 
-static int map_region(gpujob_memory *region, int fd, gpujob_error *err)
+int region_map(int fd, uint64_t size, int protection, void **data, gpujob_error *err)
 {
-	if (region->size == 0)
+	if (size == 0)
 		return 0;
-	region->data = shm_map(fd, region->size, PROT_READ | PROT_WRITE);
-	if (!region->data)
-		return fail(err, last_error(), "cannot map a region of %" PRIu64 " bytes: %m", region->size);
+	*data = shm_map(fd, size, protection);
+	if (!*data)
+		return fail(err, last_error(), "cannot map a region of %" PRIu64 " bytes: %m", size);
 	/* Only saves the first frames their page faults. */
-	madvise(region->data, region->size, MADV_POPULATE_WRITE);
+	madvise(*data, size, protection & PROT_WRITE ? MADV_POPULATE_WRITE : MADV_POPULATE_READ);
 	return 0;
 }
 
-static int memory_new(gpujob *client, const char *request, json_t *fields, bool is_region,
-		      gpujob_memory **out, gpujob_error *err)
+static void read_description(gpujob_memory *memory, const json_t *reply)
 {
-	json_t *reply;
-	struct link_fds fds = { 0 };
-	int rc = client_request(client, request, fields, &reply, is_region ? &fds : NULL, err);
+	const json_t *shape = json_object_get(reply, "shape");
+	const json_t *pitch = json_object_get(reply, "pitch");
+	gpujob_view *view = &memory->view;
+	view->handle = reply_count(reply, "handle");
+	view->home = json_object_get(reply, "device") ? (uint32_t)reply_count(reply, "device") + 1 : 0;
+	view->item_size = (uint32_t)reply_count(reply, "item_size");
+	for (; view->rank < json_array_size(shape) && view->rank < GPUJOB_MAX_RANK; view->rank++) {
+		view->shape[view->rank] = (uint64_t)json_integer_value(json_array_get(shape, view->rank));
+		view->pitch[view->rank] = (uint64_t)json_integer_value(json_array_get(pitch, view->rank));
+	}
+	memory->size = reply_count(reply, "size");
+	memory->mapped = json_is_true(json_object_get(reply, "mapped"));
+	snprintf(memory->type, sizeof memory->type, "%s", reply_string(reply, "type"));
+}
+
+static int request_memory(gpujob *client, const char *request, json_t *fields, struct exchange *made,
+			  gpujob_memory **out, gpujob_error *err)
+{
+	int rc = client_request(client, request, fields, made, err);
 	if (rc < 0)
 		return rc;
 
-	uint64_t handle = reply_count(reply, "handle");
-	gpujob_memory *memory = calloc(1, sizeof *memory);
-	if (memory)
-		*memory = (gpujob_memory){ .client = client,
-					   .handle = handle,
-					   .size = reply_count(reply, "size") };
-	else
+	gpujob_memory described = { .client = client, .references = 1 };
+	read_description(&described, made->reply);
+	const struct link_fds *segment = made->offer ? made->offer : &made->fds;
+	gpujob_memory *memory = malloc(sizeof *memory);
+	if (!memory)
 		rc = fail(err, -ENOMEM, "no memory for a handle");
-	if (rc == 0 && is_region)
-		rc = map_region(memory, fds.fd[0], err);
-	link_fds_close(&fds);
-	json_decref(reply);
+	else if (segment->count)
+		rc = region_map(segment->fd[0], described.size, PROT_READ | PROT_WRITE, &described.data, err);
+	exchange_end(made);
 	if (rc < 0) {
-		client_free_handle(client, handle);
+		client_free_handle(client, described.view.handle);
 		free(memory);
 		return rc;
 	}
-	pthread_mutex_lock(&client->objects_lock);
-	LIST_INSERT_HEAD(&client->memories, memory, link);
-	pthread_mutex_unlock(&client->objects_lock);
+	*memory = described;
+	client_adopt(client, memories, memory);
 	*out = memory;
 	return 0;
 }
 
+int gpujob_memory_new(gpujob *client, int device, const gpujob_memory_options *options, gpujob_memory **out,
+		      gpujob_error *err)
+{
+	static const char *const kept[] = { "scratch", "constant", "durable" };
+	if ((unsigned)options->kind > GPUJOB_MAPPED || options->rank > GPUJOB_MAX_RANK)
+		return fail(err, -EINVAL, "options: kind is not one of its values, or rank is above %d",
+			    GPUJOB_MAX_RANK);
+
+	bool is_region = options->kind >= GPUJOB_REGION;
+	json_t *fields = json_pack(
+		"{s:o, s:s*, s:o*, s:b, s:o}", "shape", counts_to_json(options->shape, options->rank), "type",
+		options->type, "item_size", options->item_size ? json_integer(options->item_size) : NULL,
+		"pitched", options->pitched, is_region ? "mapped" : "keep",
+		is_region ? json_boolean(options->kind == GPUJOB_MAPPED) : json_string(kept[options->kind]));
+	if (!is_region && device != GPUJOB_ANY_DEVICE)
+		json_object_set_new(fields, "device", json_integer(device));
+	struct exchange made = { .wants_fds = is_region };
+	return request_memory(client, is_region ? "region" : "buffer", fields, &made, out, err);
+}
+
+static int bytes_new(gpujob *client, int device, enum gpujob_memory_kind kind, uint64_t size,
+		     gpujob_memory **out, gpujob_error *err)
+{
+	if (size > INT64_MAX)
+		return fail(err, -EINVAL, "size: must be below 2^63");
+	const gpujob_memory_options options = { .kind = kind, .rank = 1, .shape = { size } };
+	return gpujob_memory_new(client, device, &options, out, err);
+}
+
 int gpujob_region_new(gpujob *client, uint64_t size, gpujob_memory **out, gpujob_error *err)
 {
-	return memory_new(client, "region", json_pack("{s:I}", "size", (json_int_t)size), true, out, err);
+	return bytes_new(client, GPUJOB_HOST, GPUJOB_REGION, size, out, err);
 }
 
 int gpujob_buffer_new(gpujob *client, int device, uint64_t size, gpujob_memory **out, gpujob_error *err)
 {
-	json_t *fields = json_pack("{s:I, s:o*}", "size", (json_int_t)size, "device", device_to_json(device));
-	return memory_new(client, "buffer", fields, false, out, err);
+	return bytes_new(client, device, GPUJOB_SCRATCH, size, out, err);
 }
 
-void memory_discard(gpujob_memory *memory)
+int gpujob_constant_new(gpujob *client, int device, uint64_t size, gpujob_memory **out, gpujob_error *err)
+{
+	return bytes_new(client, device, GPUJOB_CONSTANT, size, out, err);
+}
+
+int gpujob_region_register(gpujob *client, int fd, enum gpujob_memory_kind kind, gpujob_memory **out,
+			   gpujob_error *err)
+{
+	if (kind != GPUJOB_REGION && kind != GPUJOB_MAPPED)
+		return fail(err, -EINVAL, "kind: must be GPUJOB_REGION or GPUJOB_MAPPED");
+	const struct link_fds segment = { 1, { fd } };
+	struct exchange made = { .offer = &segment };
+	return request_memory(client, "register", json_pack("{s:b}", "mapped", kind == GPUJOB_MAPPED), &made,
+			      out, err);
+}
+
+int gpujob_buffer_name(gpujob_memory *buffer, const char *name, unsigned flags, gpujob_error *err)
+{
+	json_t *fields = json_pack("{s:I, s:s, s:b, s:b}", "handle", (json_int_t)buffer->view.handle, "name",
+				   name, "shared", flags & GPUJOB_SHARED, "replace", flags & GPUJOB_REPLACE);
+	return client_request(buffer->client, "name", fields, NULL, err);
+}
+
+int gpujob_buffer_open(gpujob *client, const char *name, gpujob_memory **out, gpujob_error *err)
+{
+	return request_memory(client, "lookup", json_pack("{s:s}", "name", name), &(struct exchange){ 0 },
+			      out, err);
+}
+
+int gpujob_buffer_remove(gpujob *client, const char *name, gpujob_error *err)
+{
+	return client_request(client, "remove", json_pack("{s:s}", "name", name), NULL, err);
+}
+
+int gpujob_buffer_list(gpujob *client, char **json, gpujob_error *err)
+{
+	struct exchange listed = { 0 };
+	int rc = client_request(client, "buffers", json_object(), &listed, err);
+	if (rc == 0)
+		rc = reply_text(listed.reply, json, err);
+	exchange_end(&listed);
+	return rc;
+}
+
+unsigned gpujob_memory_retain(gpujob_memory *memory)
 {
 	pthread_mutex_lock(&memory->client->objects_lock);
-	LIST_REMOVE(memory, link);
+	unsigned references = ++memory->references;
 	pthread_mutex_unlock(&memory->client->objects_lock);
+	return references;
+}
+
+gpujob_memory *memory_retain_handle(gpujob *client, uint64_t handle)
+{
+	gpujob_memory *memory;
+	pthread_mutex_lock(&client->objects_lock);
+	LIST_FOREACH(memory, &client->memories, link) {
+		if (memory->view.handle == handle && memory->references) {
+			memory->references++;
+			break;
+		}
+	}
+	pthread_mutex_unlock(&client->objects_lock);
+	return memory;
+}
+
+static void discard(gpujob_memory *memory)
+{
+	client_forget(memory);
 	if (memory->data)
 		munmap(memory->data, memory->size);
 	free(memory);
+}
+
+void memories_discard(gpujob *client)
+{
+	for (gpujob_memory *memory = LIST_FIRST(&client->memories), *next; memory; memory = next) {
+		next = LIST_NEXT(memory, link);
+		discard(memory);
+	}
 }
 
 void gpujob_memory_free(gpujob_memory *memory)
@@ -79,43 +192,13 @@ void gpujob_memory_free(gpujob_memory *memory)
 	if (!memory || memory->client->inherited)
 		return;
 	gpujob *client = memory->client;
-	uint64_t handle = memory->handle;
-	memory_discard(memory);
+	uint64_t handle = memory->view.handle;
+	pthread_mutex_lock(&client->objects_lock);
+	bool last = --memory->references == 0;
+	pthread_mutex_unlock(&client->objects_lock);
+	if (!last)
+		return;
+	discard(memory);
 	queues_flush(client);
 	client_free_handle(client, handle);
-}
-
-void *gpujob_data(const gpujob_memory *memory)
-{
-	return memory->data;
-}
-
-uint64_t gpujob_size(const gpujob_memory *memory)
-{
-	return memory->size;
-}
-
-gpujob_arg gpujob_slice(const gpujob_memory *memory, uint64_t offset, uint64_t size)
-{
-	return (gpujob_arg){ .kind = GPUJOB_SLICE, .handle = memory->handle, .offset = offset, .size = size };
-}
-
-gpujob_arg gpujob_all(const gpujob_memory *memory)
-{
-	return gpujob_slice(memory, 0, memory->size);
-}
-
-gpujob_arg gpujob_integer(int64_t value)
-{
-	return (gpujob_arg){ .kind = GPUJOB_INTEGER, .integer = value };
-}
-
-gpujob_arg gpujob_real(double value)
-{
-	return (gpujob_arg){ .kind = GPUJOB_REAL, .real = value };
-}
-
-gpujob_arg gpujob_none(void)
-{
-	return (gpujob_arg){ .kind = GPUJOB_NONE };
 }

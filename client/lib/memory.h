@@ -5,9 +5,16 @@
 struct gpujob_memory {
 	LIST_ENTRY(gpujob_memory) link;
 	gpujob *client;
-	uint64_t handle, size;
+	unsigned references; /* under the client's objects_lock */
+	gpujob_view view;    /* of the whole */
+	uint64_t size;
+	char type[8];
+	bool mapped;
 	void *data;
 };
 
-/* Frees this process's side only. */
-void memory_discard(gpujob_memory *memory);
+/* Adds a reference to the client's memory with this handle. NULL if it has none. */
+gpujob_memory *memory_retain_handle(gpujob *client, uint64_t handle);
+
+/* Maps a region's segment, of which nothing is mapped if it is empty. */
+int region_map(int fd, uint64_t size, int protection, void **data, gpujob_error *err);

@@ -96,7 +96,8 @@ static bool handle_message(struct pump *pump, json_t *message)
 		ring_close(pump->ring, &why);
 		confirm(pump, UINT64_MAX);
 		/* A queue that is closing refuses jobs, but still completes those it has. */
-		goes_on = !json_object_get(message, "event") && (why.code == -ESHUTDOWN || why.code == -EIO);
+		goes_on = !json_object_get(message, "event") &&
+			  (why.code == -ESHUTDOWN || why.code == -EIO || why.code == -EPERM);
 	} else if (jobs) {
 		complete(pump, jobs);
 	} else {

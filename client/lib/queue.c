@@ -4,6 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "client/lib/tasks.h"
+
 /* How often a submitter that waits for another thread to reap looks whether the daemon is still there. */
 #define LIVENESS_INTERVAL (200 * MILLISECOND)
 
@@ -48,7 +50,7 @@ static void finish_reaping(gpujob_queue *queue, uint64_t reaped)
 	pthread_mutex_unlock(&queue->reap_lock);
 }
 
-static void read_verdict(const struct slot *slot, gpujob_error *error)
+static void read_error(const struct slot *slot, gpujob_error *error)
 {
 	error->code = slot->verdict.code;
 	error->message[0] = '\0';
@@ -57,15 +59,25 @@ static void read_verdict(const struct slot *slot, gpujob_error *error)
 			 slot->message);
 }
 
-static void read_completion(const struct slot *slot, gpujob_completion *done)
+void slot_read(const struct slot *slot, gpujob_completion *done)
 {
 	done->tag = slot->job.tag;
 	done->submitted_ns = slot->job.submitted_ns;
 	done->started_ns = slot->verdict.started_ns;
 	done->finished_ns = slot->verdict.finished_ns;
+	done->device_ns = slot->verdict.device_ns;
+	done->writer_left = slot->verdict.notices & NOTICE_WRITER_LEFT;
 	for (unsigned i = 0; i < GPUJOB_MAX_RESULTS; i++)
 		done->results[i] = i < slot->verdict.result_count ? slot->results[i] : 0;
-	read_verdict(slot, &done->error);
+	read_error(slot, &done->error);
+}
+
+static void read_completion(gpujob_queue *queue, uint64_t number, gpujob_completion *done)
+{
+	const struct slot *slot = ring_slot(queue->ring, queue->depth, number);
+	slot_read(slot, done);
+	if (slot->job.op == JOB_GATE && !done->error.code)
+		tasks_verdict(queue->tasks, number, &done->error);
 }
 
 int gpujob_reap(gpujob_queue *queue, gpujob_completion *done, int max, int timeout_ms, gpujob_error *err)
@@ -90,7 +102,7 @@ int gpujob_reap(gpujob_queue *queue, gpujob_completion *done, int max, int timeo
 		 * model, and so ThreadSanitizer, ends at the process. This load pairs with queue_submit(). */
 		(void)load(&queue->submitted);
 		for (uint64_t i = 0; i < count; i++)
-			read_completion(ring_slot(queue->ring, queue->depth, first + i), &done[i]);
+			read_completion(queue, first + i, &done[i]);
 		finish_reaping(queue, first + count);
 	}
 	return (int)count;
@@ -101,9 +113,12 @@ static void reap_unseen(gpujob_queue *queue, uint64_t count)
 {
 	pthread_mutex_lock(&queue->reap_lock);
 	uint64_t number = load(&queue->reaped);
-	for (; number < count; number++)
-		if (!queue->first_failure.code)
-			read_verdict(ring_slot(queue->ring, queue->depth, number), &queue->first_failure);
+	for (; number < count; number++) {
+		gpujob_completion done;
+		read_completion(queue, number, &done);
+		if (done.error.code && !queue->first_failure.code)
+			queue->first_failure = done.error;
+	}
 	finish_reaping(queue, number);
 }
 
@@ -120,6 +135,11 @@ int gpujob_queue_wait(gpujob_queue *queue, int timeout_ms, gpujob_error *err)
 	queue->first_failure.code = 0;
 	pthread_mutex_unlock(&queue->reap_lock);
 	return rc;
+}
+
+bool gpujob_queue_is_empty(const gpujob_queue *queue)
+{
+	return queue_reached(queue, load(&queue->submitted));
 }
 
 int gpujob_queue_fd(gpujob_queue *queue)
@@ -179,11 +199,23 @@ int queue_reserve(gpujob_queue *queue, uint64_t tag, enum job_op op, struct job 
 	return rc;
 }
 
-int queue_submit(gpujob_queue *queue, gpujob_error *err)
+void queue_publish(gpujob_queue *queue)
 {
 	uint64_t count = load(&queue->submitted) + 1;
 	atomic_store_explicit(&queue->submitted, count, memory_order_release);
 	ring_advance(&queue->ring->submitted, count, &queue->ring->worker_asleep, queue->waiter.bell);
+}
+
+int queue_unlock(gpujob_queue *queue, gpujob_error *err)
+{
+	/* While we hold the lock, nobody can reuse the slot. */
+	uint64_t count = load(&queue->submitted);
+	int rc = queue->blocking ? queue_await(queue, count, NEVER, err) : 0;
+	if (rc == 0 && queue->blocking) {
+		gpujob_completion done;
+		read_completion(queue, count - 1, &done);
+		rc = done.error.code ? pass_on(err, done.error) : 0;
+	}
 	pthread_mutex_unlock(&queue->submit_lock);
-	return 0;
+	return rc;
 }

@@ -70,9 +70,10 @@ struct device_info {
 	uint32_t row_alignment;           /* of pitched buffers; buffers start on a multiple of it */
 
 	/* For the scheduler. Bytes are counted over the operands that cutting a job makes smaller. */
-	uint32_t lanes;         /* how many tasks may be in flight */
-	uint64_t cut_bytes;     /* jobs are cut to this size, where they can be */
-	uint64_t merge_bytes;   /* and merged up to this size */
+	uint32_t lanes;       /* how many tasks may be in flight */
+	uint64_t cut_bytes;   /* jobs are cut to this size, where they can be */
+	uint64_t merge_bytes; /* and merged up to this size */
+	uint64_t brief_bytes; /* the limit of both while another client waits: some 50 microseconds of work */
 	uint64_t max_workspace; /* the most temporary memory that a kernel task may ask for */
 };
 
@@ -85,7 +86,8 @@ struct backend {
 	 * the device. Sizes are above 0, and no task names memory that is being unpinned or freed. */
 	int (*pin)(struct memory *region, struct error *err);
 	void (*unpin)(struct memory *region);
-	int (*allocate)(struct memory *buffer, struct error *err); /* zeroed on return */
+	/* On return it holds `contents`, which are pinned, or zeros if that is NULL. */
+	int (*allocate)(struct memory *buffer, const void *contents, struct error *err);
 	void (*free)(struct memory *buffer);
 	uint64_t (*memory_free)(void);
 
@@ -93,6 +95,7 @@ struct backend {
 	 * means that the device is lost to this process. The task stays valid until it is reaped. */
 	int (*start)(struct task *task, struct error *err);
 	int (*reap)(uint32_t *finished_lanes, struct error *err); /* each finished lane is reported once */
+	int (*check)(struct error *err); /* whether the device is lost, with no task to tell it by */
 };
 
 extern const struct backend cpu_backend, cuda_backend;

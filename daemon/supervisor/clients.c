@@ -7,10 +7,12 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
-#include "daemon/supervisor/objects.h"
+#include "daemon/supervisor/names.h"
 #include "proto/fields.h"
 
-enum { MAX_CLIENTS = 1024 };
+enum { MAX_CLIENTS = 1024, CLIENT_DESCRIPTORS = 2 /* the link and an offer */ };
+
+static const struct amounts client_cost = { { [CLIENTS] = 1 } };
 
 struct client_list clients = TAILQ_HEAD_INITIALIZER(clients);
 static json_t *by_token; /* each token's client, as an address */
@@ -36,23 +38,49 @@ int client_give(struct client *client, uint64_t handle, const struct link_fds *f
 static void client_drop(struct client *client)
 {
 	objects_abandon(client);
+	names_close_all(client);
+	amounts_subtract(&client->user->held, &client_cost);
+	supervisor_close(client->offer);
 	json_object_del(by_token, client->token);
 	TAILQ_REMOVE(&clients, client, link);
 	sd_event_source_disable_unref(client->source);
-	close(client->socket);
-	supervisor.descriptor_budget++;
+	shutdown(client->socket, SHUT_RDWR);
+	supervisor_close(client->socket);
+	supervisor.descriptor_budget += CLIENT_DESCRIPTORS;
 	free(client);
 }
 
-static int on_link(sd_event_source *source, int fd, uint32_t events, void *data)
+/* Returns false once the link is closed or misused. */
+static bool hear_link(struct client *client)
 {
 	char ignored[LINK_MAX_MESSAGE];
 	struct link_fds fds;
-	ssize_t got = link_receive(fd, ignored, sizeof ignored, &fds, MSG_DONTWAIT);
-	link_fds_close(&fds);
-	if (got <= 0 && got != -EAGAIN)
-		client_drop(data);
+	ssize_t got = link_receive(client->socket, ignored, sizeof ignored, &fds, MSG_DONTWAIT);
+	for (unsigned i = 0; i < fds.count; i++) {
+		supervisor_close(client->offer);
+		client->offer = fds.fd[i];
+	}
+	return got > 0 || got == -EAGAIN;
+}
+
+static int on_link(sd_event_source *source, int fd, uint32_t events, void *client)
+{
+	if (!hear_link(client))
+		client_drop(client);
 	return 0;
+}
+
+int client_take_offer(struct client *client)
+{
+	hear_link(client);
+	int fd = client->offer;
+	client->offer = -1;
+	return fd;
+}
+
+bool client_is_administrator(const struct client *client)
+{
+	return client->user->uid == 0 || client->user->uid == geteuid();
 }
 
 static int admit(int socket, struct error *err)
@@ -62,7 +90,7 @@ static int admit(int socket, struct error *err)
 	sd_id128_t token;
 	if (supervisor.stopping)
 		return fail(err, -ESHUTDOWN, "the daemon is stopping");
-	if (json_object_size(by_token) >= MAX_CLIENTS || supervisor.descriptor_budget == 0)
+	if (json_object_size(by_token) >= MAX_CLIENTS || supervisor.descriptor_budget < CLIENT_DESCRIPTORS)
 		return fail(err, -EDQUOT,
 			    "the daemon has %zu clients and takes no more (at most %d, and fewer if its "
 			    "RLIMIT_NOFILE is low)",
@@ -72,7 +100,15 @@ static int admit(int socket, struct error *err)
 	    sd_id128_randomize(&token) < 0)
 		return fail(err, -EIO, "the daemon cannot tell who you are");
 
+	struct user *user = user_with_uid(credentials.uid);
+	int rc = account_admit(user, NULL, &client_cost, err);
+	if (rc < 0)
+		return rc;
+	amounts_add(&user->held, &client_cost);
+
 	struct client *client = allocate(sizeof *client);
+	client->user = user;
+	client->offer = -1;
 	client->number = ++last_number;
 	client->credentials = credentials;
 	client->socket = socket;
@@ -83,7 +119,7 @@ static int admit(int socket, struct error *err)
 	TAILQ_INIT(&client->objects);
 	TAILQ_INSERT_TAIL(&clients, client, link);
 	json_object_set_new(by_token, client->token, json_integer((json_int_t)(uintptr_t)client));
-	supervisor.descriptor_budget--;
+	supervisor.descriptor_budget -= CLIENT_DESCRIPTORS;
 	send_json(socket, json_pack("{s:i, s:s}", "protocol", PROTOCOL_VERSION, "token", client->token),
 		  NULL);
 	return 0;

@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 #include <sys/socket.h>
 
+#include "daemon/supervisor/accounts.h"
 #include "daemon/supervisor/supervisor.h"
 #include "proto/error.h"
 #include "proto/link.h"
@@ -25,7 +26,13 @@ struct client {
 
 	int default_device; /* -1 until it is first needed */
 	TAILQ_HEAD(, object) objects;
+	LIST_HEAD(, opening) openings; /* of named buffers */
+	int offer;                     /* the descriptor that it sent last, or -1 */
+	struct user *user;
+	struct amounts held;
 	struct job_totals past;
+	unsigned faults;
+	bool cut_off;
 };
 
 extern TAILQ_HEAD(client_list, client) clients;
@@ -38,3 +45,9 @@ struct client *client_with_token(const char *token);
 
 /* Passes an object's descriptors over the link. */
 int client_give(struct client *client, uint64_t handle, const struct link_fds *fds, struct error *err);
+
+/* The descriptor that it sent last over the link, which is now the caller's; -1 if there is none. */
+int client_take_offer(struct client *client);
+
+/* Root, or the daemon's own user. */
+bool client_is_administrator(const struct client *client);

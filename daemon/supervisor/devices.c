@@ -1,6 +1,5 @@
 #include "daemon/supervisor/devices.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
@@ -11,190 +10,152 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/config.h"
+#include "daemon/supervisor/faults.h"
 #include "daemon/supervisor/objects.h"
+#include "daemon/supervisor/plugins.h"
 #include "proto/clock.h"
 
-/* A worker that dies younger than this is replaced after a pause, which doubles each time. */
-#define QUICK_DEATH (10 * SECOND)
-#define FIRST_PAUSE (10 * MILLISECOND)
-enum { MAX_DOUBLINGS = 10 };
-
-struct letter {
-	STAILQ_ENTRY(letter) link;
-	struct control request;
-	struct link_fds fds;
-};
+/* A worker's life is fruitless if it is short and neither finishes a task nor finds a culprit. After a few
+ * such, the next worker waits for a pause that doubles each time, up to about ten seconds. */
+#define SHORT_LIFE (10 * SECOND)
+#define FIRST_PAUSE (20 * MILLISECOND)
+enum { PROMPT_RESTARTS = 2, MAX_DOUBLINGS = 9, MAX_FAILED_STARTS = 5 };
 
 struct device devices[MAX_DEVICES];
 unsigned device_count;
 const char *devices_backend;
 const char *devices_note;
 
-static void spawn_worker(struct device *device);
+static int spawn_worker(sd_event_source *timer, uint64_t time, void *data);
 
-/* ---- the control socket ---- */
-
-static void drop_first_letter(struct device *device)
+static void add_device(void)
 {
-	struct letter *letter = STAILQ_FIRST(&device->outbox);
-	STAILQ_REMOVE_HEAD(&device->outbox, link);
-	link_fds_close(&letter->fds);
-	free(letter);
+	struct device *device = &devices[device_count];
+	device->index = device_count++;
+	device->state = DEVICE_STARTING;
+	STAILQ_INIT(&device->enquiries);
+	supervisor_after(NULL, 0, spawn_worker, device);
 }
 
-static void flush_outbox(struct device *device)
+/* The first worker tells how many devices there are. */
+void devices_start(void)
 {
-	const struct letter *letter;
-	while ((letter = STAILQ_FIRST(&device->outbox))) {
-		int rc = link_send(device->control, &letter->request, sizeof letter->request, &letter->fds,
-				   MSG_DONTWAIT);
-		if (rc == -EAGAIN)
-			break;
-		if (rc < 0) /* the worker cannot be kept in step, so it is replaced */
-			kill(device->pid, SIGKILL);
-		drop_first_letter(device);
-	}
-	sd_event_source_set_io_events(device->control_source, letter ? EPOLLIN | EPOLLOUT : EPOLLIN);
+	devices_backend = strcmp(config.backend, "auto") == 0 ? cuda_backend.name : config.backend;
+	add_device();
 }
 
-void device_send(struct device *device, const struct control *request, const struct link_fds *fds)
-{
-	if (STAILQ_EMPTY(&device->outbox) &&
-	    link_send(device->control, request, sizeof *request, fds, MSG_DONTWAIT) == 0)
-		return;
-	struct letter *letter = allocate(sizeof *letter);
-	letter->request = *request;
-	for (; fds && letter->fds.count < fds->count; letter->fds.count++)
-		letter->fds.fd[letter->fds.count] = fcntl(fds->fd[letter->fds.count], F_DUPFD_CLOEXEC, 0);
-	STAILQ_INSERT_TAIL(&device->outbox, letter, link);
-	flush_outbox(device);
-}
-
-void device_measure(struct device *device)
-{
-	if (device->pid && !supervisor.stopping)
-		device_send(device, &(struct control){ .kind = CONTROL_MEASURE }, NULL);
-}
-
-static void worker_started(struct device *device, const struct control *answer)
+void device_opened(struct device *device, const struct control *answer)
 {
 	if (answer->error.code) {
-		device->reason = answer->error;
+		device->fault = answer->error;
 		return;
 	}
 	device->info = answer->info;
-	log_info("device %u: %s, %s", device->index, device->info.name, device->info.detail);
-	while (!supervisor.ready && !supervisor.stopping &&
-	       device_count < MIN(device->info.device_count, MAX_DEVICES)) {
-		devices[device_count].index = device_count;
-		spawn_worker(&devices[device_count++]);
-	}
+	if (!supervisor.ready)
+		log_info("device %u: %s, %s", device->index, device->info.name, device->info.detail);
+	while (!supervisor.ready && device_count < MIN(device->info.device_count, MAX_DEVICES))
+		add_device();
 }
 
-static bool hear_worker(struct device *device)
+/* ---- when a worker has gone ---- */
+
+static void give_up(struct device *device)
 {
-	struct control answer;
-	struct link_fds none;
-	ssize_t got = link_receive(device->control, &answer, sizeof answer, &none, MSG_DONTWAIT);
-	if (got == -ECONNRESET) /* it left requests unread, but its last words are still to come */
-		return true;
-	if (got != sizeof answer) {
-		if (got != -EAGAIN)
-			sd_event_source_set_enabled(device->control_source, SD_EVENT_OFF);
-		return false;
-	}
-	if (answer.kind == CONTROL_START) {
-		worker_started(device, &answer);
-	} else if (answer.kind == CONTROL_MEASURE) {
-		device->memory_free = answer.memory_free;
-		device->state = DEVICE_UP;
-		device->reason.code = 0;
-	} else if (answer.kind == CONTROL_STOP) {
-		device->reason = answer.error;
-	} else {
-		object_answered(device->index, &answer);
-	}
-	return true;
+	device->given_up = true;
+	objects_lose_device(device->index, &device->reason);
+	device_refuse_enquiries(device);
 }
 
-static int on_control(sd_event_source *source, int fd, uint32_t events, void *device)
-{
-	if (events & EPOLLOUT)
-		flush_outbox(device);
-	hear_worker(device);
-	return 0;
-}
-
-/* ---- the worker's life ---- */
-
-static int restart(sd_event_source *timer, uint64_t time, void *data)
-{
-	struct device *device = data;
-	if (!supervisor.stopping) {
-		device->restarts++;
-		spawn_worker(device);
-	}
-	return 0;
-}
-
-/* NOLINTBEGIN(misc-no-recursion): the fall back to the CPU happens once */
-static void failed_to_start(struct device *device)
+static void fall_back_to_cpu(struct device *device)
 {
 	static char note[ERROR_MESSAGE_SIZE + 32];
-	if (strcmp(config.backend, "auto") == 0 && !devices_note && device_count == 1 &&
-	    !device->info.device_count) {
-		snprintf(note, sizeof note, "using the CPU back end: %s", device->reason.message);
-		log_info("%s", note);
-		devices_note = note;
-		devices_backend = cpu_backend.name;
-		spawn_worker(device);
-		return;
-	}
-	log_error("device %u: %s", device->index, device->reason.message);
-	supervisor_stop(EXIT_FAILURE);
+	snprintf(note, sizeof note, "using the CPU back end: %s", device->reason.message);
+	log_info("%s", note);
+	devices_note = note;
+	devices_backend = cpu_backend.name;
+	supervisor_after(NULL, 0, spawn_worker, device);
 }
 
+static void replace_worker(struct device *device, bool came_up, bool found_culprit)
+{
+	bool fruitful = found_culprit ||
+			supervisor.ledger->devices[device->index].progress != device->progress_at_start ||
+			(came_up && clock_now() - device->started_ns >= SHORT_LIFE);
+	device->fruitless_lives = fruitful ? 0 : device->fruitless_lives + 1;
+	device->failed_starts = fruitful || came_up ? 0 : device->failed_starts + 1;
+	device->last_fault = device->reason;
+	device->restarts++;
+	if (!device->given_up)
+		log_error("device %u: %s; replacing its worker", device->index, device->reason.message);
+	if (!device->given_up && device->failed_starts == MAX_FAILED_STARTS)
+		log_error("device %u is down; its queues are closed, and it is tried again now and then",
+			  device->index);
+	if (device->given_up || device->failed_starts >= MAX_FAILED_STARTS)
+		give_up(device);
+
+	unsigned lives = device->fruitless_lives;
+	uint64_t pause =
+		lives <= PROMPT_RESTARTS ? 0 : FIRST_PAUSE << MIN(lives - PROMPT_RESTARTS - 1, MAX_DOUBLINGS);
+	supervisor_after(NULL, pause, spawn_worker, device);
+}
+
+/* device->reason says why. */
 static void worker_gone(struct device *device)
 {
+	bool came_up = device->state == DEVICE_UP;
 	device->pid = 0;
 	device->state = DEVICE_DOWN;
-	objects_lose_device(device->index, &device->reason);
-	if (supervisor.stopping)
-		return;
-	if (!supervisor.ready) {
-		failed_to_start(device);
+	bool found_culprit = faults_inquest(device);
+	if (supervisor.ready && !supervisor.stopping) {
+		replace_worker(device, came_up, found_culprit);
 		return;
 	}
-	log_error("device %u: %s; replacing its worker", device->index, device->reason.message);
-	device->quick_deaths = clock_now() - device->started_ns < QUICK_DEATH ? device->quick_deaths + 1 : 0;
-	supervisor_after(NULL, FIRST_PAUSE << MIN(device->quick_deaths, MAX_DOUBLINGS), restart, device);
-}
-
-static int on_exit_of_worker(sd_event_source *source, const siginfo_t *info, void *data)
-{
-	struct device *device = data;
-	while (hear_worker(device))
-		continue;
-	while (!STAILQ_EMPTY(&device->outbox))
-		drop_first_letter(device);
-	sd_event_source_disable_unref(device->control_source);
-	sd_event_source_unref(device->exit_source);
-	close(device->control);
-
-	bool exited = info->si_code == CLD_EXITED;
-	if (supervisor.stopping && exited && info->si_status == 0)
-		fail(&device->reason, -ESHUTDOWN, "the daemon has stopped");
-	else if (!device->reason.code && exited)
-		fail(&device->reason, -EIO, "the worker exited with status %d", info->si_status);
-	else if (!device->reason.code)
-		fail(&device->reason, -EIO, "the worker was killed by SIG%s", sigabbrev_np(info->si_status));
-	if (supervisor.stopping && device->reason.code != -ESHUTDOWN) {
+	if (!supervisor.stopping && strcmp(config.backend, "auto") == 0 && !devices_note &&
+	    !devices->info.device_count) {
+		fall_back_to_cpu(device);
+		return;
+	}
+	if (device->reason.code != -ESHUTDOWN) {
 		log_error("device %u: %s", device->index, device->reason.message);
 		supervisor_stop(EXIT_FAILURE);
 	}
+	give_up(device);
+}
+
+static void explain_exit(struct device *device, const siginfo_t *info)
+{
+	int status = info->si_status;
+	if (device->fault.code) {
+		device->reason = device->fault;
+		return;
+	}
+	if (info->si_code == CLD_EXITED && status == 0 && supervisor.stopping)
+		fail(&device->reason, -ESHUTDOWN, "the daemon has stopped");
+	else if (info->si_code == CLD_EXITED)
+		fail(&device->reason, -EIO, "the worker exited with status %d", status);
+	else
+		fail(&device->reason, -EIO, "the worker was killed by SIG%s",
+		     sigabbrev_np(status) ? sigabbrev_np(status) : "RT");
+	if (device->reason.code == -EIO && (info->si_code == CLD_EXITED || status != SIGKILL))
+		device->fault = device->reason;
+}
+
+static int on_worker_event(sd_event_source *source, const siginfo_t *info, void *data)
+{
+	struct device *device = data;
+	device->stopped_ns = info->si_code == CLD_STOPPED ? clock_now() : 0;
+	if (info->si_code == CLD_STOPPED || info->si_code == CLD_CONTINUED) {
+		faults_watch(device);
+		return 0;
+	}
+	device_disconnect(device);
+	sd_event_source_unref(device->exit_source);
+	explain_exit(device, info);
 	worker_gone(device);
 	return 0;
 }
+
+/* ---- starting a worker ---- */
 
 /* Returns 0 or an errno. A worker is this very program, even if a newer one has been installed over it. */
 static int exec_worker(int control, pid_t *pid)
@@ -209,54 +170,62 @@ static int exec_worker(int control, pid_t *pid)
 	return cause;
 }
 
-static void spawn_worker(struct device *device)
+static void brief_worker(struct device *device)
 {
-	int pair[2] = { -1, -1 };
-	int cause = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0
-			    ? errno
-			    : exec_worker(pair[1], &device->pid);
-	close(pair[1]);
-	device->started_ns = clock_now();
-	if (cause) {
-		close(pair[0]);
-		fail(&device->reason, -EIO, "cannot start a worker: %s", strerror(cause));
-		worker_gone(device);
-		return;
-	}
-	if (sd_event_add_child(supervisor.loop, &device->exit_source, device->pid, WEXITED, on_exit_of_worker,
-			       device) < 0)
-		log_fatal("cannot watch a worker");
-	device->state = DEVICE_STARTING;
-	device->reason.code = 0;
-	device->control = pair[0];
-	device->control_source = supervisor_watch(device->control, on_control, device);
-	STAILQ_INIT(&device->outbox);
-
 	struct control start = {
 		.kind = CONTROL_START,
 		.start = { .config = { device->index, config.threads, config.isa },
 			   .instance = supervisor.instance },
 	};
 	snprintf(start.start.backend, sizeof start.start.backend, "%s", devices_backend);
+	plugins_send(device);
 	device_send(device, &start, &(struct link_fds){ 2, { supervisor.ledger_fd, supervisor.nudge } });
 	objects_replay(device);
 	device_measure(device);
 }
-/* NOLINTEND(misc-no-recursion) */
 
-/* The first worker tells how many devices there are. */
-void devices_start(void)
+static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 {
-	devices_backend = strcmp(config.backend, "auto") == 0 ? cuda_backend.name : config.backend;
-	device_count = 1;
-	spawn_worker(devices);
+	struct device *device = data;
+	if (supervisor.stopping)
+		return 0;
+	struct ledger_device *ledger = &supervisor.ledger->devices[device->index];
+	ledger->unwatched = 1;
+	device->progress_at_start = ledger->progress;
+	device->started_ns = clock_now();
+	device->fault.code = 0;
+
+	int pair[2] = { -1, -1 };
+	int cause = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0
+			    ? errno
+			    : exec_worker(pair[1], &device->pid);
+	close(pair[1]);
+	if (cause) {
+		close(pair[0]);
+		fail(&device->reason, -EIO, "cannot start a worker: %s", strerror(cause));
+		worker_gone(device);
+		return 0;
+	}
+	if (sd_event_add_child(supervisor.loop, &device->exit_source, device->pid,
+			       WEXITED | WSTOPPED | WCONTINUED, on_worker_event, device) < 0 ||
+	    sd_event_source_set_enabled(device->exit_source, SD_EVENT_ON) < 0)
+		log_fatal("cannot watch a worker");
+	device->state = device->given_up ? DEVICE_DOWN : DEVICE_STARTING;
+	device_connect(device, pair[0]);
+	brief_worker(device);
+	return 0;
 }
+
+/* ---- all devices ---- */
 
 void devices_stop(void)
 {
-	for (unsigned i = 0; i < device_count; i++)
-		if (devices[i].pid)
-			device_send(&devices[i], &(struct control){ .kind = CONTROL_STOP }, NULL);
+	for (struct device *device = devices; device < devices + device_count; device++) {
+		if (device->pid)
+			device_send(device, &(struct control){ .kind = CONTROL_STOP }, NULL);
+		else if (device->reason.code)
+			give_up(device);
+	}
 }
 
 void devices_kill(void)

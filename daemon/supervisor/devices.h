@@ -12,17 +12,24 @@ enum device_state { DEVICE_DOWN, DEVICE_STARTING, DEVICE_UP };
 struct device {
 	uint32_t index;
 	enum device_state state;
+	bool given_up;       /* workers keep failing to start, so nothing waits for this device */
 	struct error reason; /* why it is not up */
+	struct error last_fault;
 	struct device_info info;
-	uint64_t memory_free;
 	struct job_totals past;
 
-	pid_t pid; /* 0 without a worker */
+	/* the worker */
+	pid_t pid; /* 0 if there is none */
 	int control;
-	sd_event_source *control_source, *exit_source;
+	sd_event_source *control_source, *exit_source, *deadline_source;
 	STAILQ_HEAD(, letter) outbox; /* what did not fit in the control socket */
-	uint64_t started_ns;
-	unsigned restarts, quick_deaths;
+	struct error fault;           /* that it reported, or that it is being killed for */
+	uint64_t started_ns, stopped_ns, progress_at_start;
+	unsigned restarts, fruitless_lives, failed_starts;
+
+	uint64_t memory_free, measurements;
+	STAILQ_HEAD(, enquiry) enquiries;
+	unsigned enquiry_count;
 };
 
 extern struct device devices[MAX_DEVICES];
@@ -37,8 +44,18 @@ void devices_kill(void);
 bool devices_all_up(void);
 bool devices_any_running(void);
 
+/* ---- the control socket, in worker_link.c ---- */
+
+void device_connect(struct device *device, int control);
+void device_disconnect(struct device *device); /* after hearing the worker's last words */
+
 /* Never blocks. `fds` may be NULL, and stays the caller's. */
 void device_send(struct device *device, const struct control *request, const struct link_fds *fds);
 
-/* Has the worker refresh memory_free. */
+/* Has the worker refresh memory_free, and then answers `enquirer`. */
 void device_measure(struct device *device);
+int device_measure_for(struct device *device, const struct return_address *enquirer, struct error *err);
+void device_refuse_enquiries(struct device *device);
+
+/* The worker's answer to CONTROL_START. */
+void device_opened(struct device *device, const struct control *answer);

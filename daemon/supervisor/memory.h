@@ -3,11 +3,10 @@
 
 #include "daemon/supervisor/objects.h"
 
-/* An empty segment in /dev/shm, not yet announced. The workers give it its `capacity` bytes. */
-int region_new(uint64_t capacity, struct object **out, struct error *err);
+/* A segment for the pool, not yet announced. The workers give it its `capacity` bytes. */
+int region_new_pooled(uint64_t capacity, struct object **out, struct error *err);
 
-/* On success these answer `requester` themselves, when the workers have done their part. */
-int region_create(struct client *client, uint64_t size, const struct return_address *requester,
-		  struct error *err);
-int buffer_create(struct client *client, uint32_t device, uint64_t size,
-		  const struct return_address *requester, struct error *err);
+void buffer_to_json(const struct object *buffer, json_t *json);
+
+/* The worker has died: decides which copy in the buffer's mirror is the committed one. */
+void buffer_settle_mirror(const struct object *buffer);

@@ -1,20 +1,21 @@
-/* The table of regions, buffers and queues, and how each change to it reaches every worker.
+/* The table of objects, and how each change to it reaches every worker.
  *
  * An object is *settled* when every worker has answered. Only then is its request answered, and only then
- * does its next change go out. */
+ * does its next change go out. A device that is between two workers is waited for. */
 #pragma once
 
 #include "daemon/supervisor/devices.h"
+#include "daemon/supervisor/layout.h"
 
 struct object;
 
-/* What differs between the kinds of object. Any may be NULL. */
+/* What differs between the kinds of object. All but the first may be NULL. */
 struct object_ops {
 	/* The request succeeded: passes descriptors to the client and adds to the reply. */
 	int (*deliver)(struct object *object, json_t *reply, struct error *err);
-	/* Its device's worker has gone. */
+	/* Its device stays down. */
 	void (*lose)(struct object *object, const struct error *why);
-	/* Its client is leaving, or has freed it. */
+	/* It is being freed. Its client, if it has one, is still there. */
 	void (*disown)(struct object *object);
 	/* No worker knows it any more. */
 	void (*destroy)(struct object *object);
@@ -24,34 +25,55 @@ struct object {
 	struct object_spec spec;
 	const struct object_ops *ops;
 	TAILQ_ENTRY(object) link, client_link;
-	struct client *client; /* NULL in the pool, and once it is freed */
-	struct link_fds fds;   /* for the workers, present and future */
-	unsigned descriptors;  /* taken from the budget */
+	struct client *client; /* NULL while the daemon keeps it, and once it is freed */
+	struct user *user;     /* who pays `cost`; NULL in the pool */
+	struct amounts cost;
+	struct link_fds fds;  /* for the workers, present and future */
+	unsigned descriptors; /* taken from the budget */
 
 	uint32_t awaited; /* a bit for each device that has yet to answer */
 	struct error failure;
 	bool requested; /* `requester` gets a reply when it settles */
 	struct return_address requester;
-	bool doomed, releasing;
+	bool update_due, doomed, releasing;
 
-	struct pool *pool; /* of a region from one */
-	struct ring *ring; /* of a queue, and: */
+	/* regions and buffers */
+	struct layout layout;
+	struct pool *pool;
+	char name[PROTOCOL_NAME_SIZE];
+	unsigned openings;
+
+	/* queues and subscriptions */
+	struct ring *ring;
 	int client_bell;
 	struct relay *relay;
+	struct publication *publication;
 	uint64_t created_ns;
+	uint64_t producer; /* the owner of a subscription's queue */
+	int region_fd;     /* read-only, for the subscriber */
 };
 
 extern TAILQ_HEAD(object_list, object) objects;
 
-/* An object that nobody knows of yet. Either announce it or free it. */
-int object_new(const struct object_ops *ops, enum object_kind kind, unsigned descriptors, struct object **out,
-	       struct error *err);
+struct object_order {
+	const struct object_ops *ops;
+	enum object_kind kind;
+	unsigned descriptors;
+	struct client *client; /* NULL for the pool */
+	struct amounts cost;   /* besides being one more object */
+};
 
-/* Gives it to a client, whose request is answered when it settles. */
-void object_assign(struct object *object, struct client *client, const struct return_address *requester);
+/* An object that no worker knows of yet, if the limits allow it. Either announce it or free it. */
+int object_new(const struct object_order *order, struct object **out, struct error *err);
 
-/* `change` is CONTROL_CREATE or CONTROL_UPDATE. */
-void object_announce(struct object *object, enum control_kind change);
+/* Gives an object that the daemon keeps to a client, if the limits allow it. */
+int object_assign(struct object *object, struct client *client, struct amounts cost, struct error *err);
+
+/* The daemon keeps it from now on, at its user's expense. */
+void object_keep(struct object *object);
+
+/* Tells the workers of a new or changed object. `requester`, if not NULL, is answered when it settles. */
+void object_announce(struct object *object, const struct return_address *requester);
 
 /* The handle is dead at once; the object goes when the workers have let go of it. */
 void object_free(struct object *object);
@@ -63,5 +85,5 @@ int object_find(const struct client *client, uint64_t handle, const char *field,
 
 /* What the workers do. */
 void object_answered(uint32_t device, const struct control *answer);
-void objects_lose_device(uint32_t device, const struct error *why);
 void objects_replay(struct device *device);
+void objects_lose_device(uint32_t device, const struct error *why);

@@ -27,13 +27,13 @@ static void refill(struct pool *pool)
 	for (uint32_t missing = pool->segments - pool->existing; missing && !supervisor.stopping; missing--) {
 		struct object *segment;
 		struct error err;
-		if (region_new(pool->segment_size, &segment, &err) < 0) {
+		if (region_new_pooled(pool->segment_size, &segment, &err) < 0) {
 			refill_failed(pool, &err);
 			return;
 		}
 		segment->pool = pool;
 		pool->existing++;
-		object_announce(segment, CONTROL_CREATE);
+		object_announce(segment, NULL);
 	}
 }
 
@@ -93,7 +93,7 @@ bool pool_is_full(void)
 	return true;
 }
 
-struct object *pool_take(uint64_t size)
+struct object *pool_offer(uint64_t size)
 {
 	struct object *best = NULL;
 	struct object *segment;
@@ -103,8 +103,6 @@ struct object *pool_take(uint64_t size)
 		    (!best || capacity < best->spec.capacity))
 			best = segment;
 	}
-	if (!best || supervisor.stopping)
-		return NULL;
-	best->pool->taken++;
+
 	return best;
 }

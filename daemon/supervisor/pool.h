@@ -19,7 +19,7 @@ bool pool_is_full(void);
 unsigned pool_ready(const struct pool *pool);
 
 /* The smallest free segment that holds `size` without wasting most of itself, or NULL. */
-struct object *pool_take(uint64_t size);
+struct object *pool_offer(uint64_t size);
 
 /* A segment has been destroyed. */
 void pool_replace(const struct object *segment);

@@ -3,17 +3,6 @@
 
 #include "daemon/supervisor/objects.h"
 
-struct queue_request {
-	uint32_t device;
-	uint64_t depth;
-	bool relayed; /* its jobs come as JSON */
-	bool timed;
-};
-
-/* On success this answers `requester` itself. */
-int queue_create(struct client *client, const struct queue_request *request,
-		 const struct return_address *requester, struct error *err);
-
 static inline struct ledger_queue *queue_ledger(const struct object *queue)
 {
 	return &supervisor.ledger->queues[queue->spec.ledger_entry];
@@ -21,3 +10,9 @@ static inline struct ledger_queue *queue_ledger(const struct object *queue)
 
 /* Adds what the queue has done so far. */
 void queue_add_totals(const struct object *queue, struct job_totals *totals);
+
+/* The ring and doorbell of a queue or a subscription, for spec.depth jobs. */
+int ring_create(struct object *object, struct error *err);
+void ring_hand_over(struct object *object); /* the client has its end of the doorbell now */
+void ring_lose(struct object *object, const struct error *why);
+void ring_destroy(struct object *object);

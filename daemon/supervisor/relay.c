@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "daemon/log.h"
-#include "proto/fields.h"
+#include "daemon/supervisor/requests.h"
 #include "proto/job_json.h"
 #include "proto/ring.h"
 
@@ -115,8 +115,8 @@ void relay_free(struct relay *relay)
 	free(relay);
 }
 
-int relay_submit(struct relay *relay, const struct peer *peer, json_t *jobs, uint64_t *submitted,
-		 struct error *err)
+/* Takes all of the jobs or none. */
+static int submit(struct relay *relay, const struct peer *peer, json_t *jobs, struct error *err)
 {
 	const struct object *queue = relay->queue;
 	struct ring *ring = queue->ring;
@@ -145,15 +145,46 @@ int relay_submit(struct relay *relay, const struct peer *peer, json_t *jobs, uin
 		job->submitted_ns = now;
 	}
 	ring_advance(&ring->submitted, relay->submitted, &ring->worker_asleep, queue->client_bell);
-	*submitted = relay->submitted;
+
 	return 0;
 }
 
-void relay_open(struct relay *relay, uint64_t count)
+static int end_with_relay(struct request *request, struct relay **relay)
 {
+	struct object *queue;
+	int rc = request_end_with_object(request, "queue", &queue);
+	if (rc < 0)
+		return rc;
+	*relay = queue->relay;
+	return *relay ? 0 : fail(&request->error, -EINVAL, "queue: is not a queue with the zeromq transport");
+}
+
+int handle_submit(struct request *request)
+{
+	json_t *jobs = field_any(&request->fields, "jobs", true);
+	if (!json_is_array(jobs))
+		fields_refuse(&request->fields, "jobs", "must be a list");
+	struct relay *relay;
+	int rc = end_with_relay(request, &relay);
+	if (rc == 0)
+		rc = submit(relay, &request->from.peer, jobs, &request->error);
+	if (rc == 0 && request->from.has_id)
+		request->reply = json_pack("{s:I}", "submitted", (json_int_t)relay->submitted);
+	return rc;
+}
+
+int handle_open(struct request *request)
+{
+	uint64_t count = field_count(&request->fields, "count");
+	struct relay *relay;
+	int rc = end_with_relay(request, &relay);
+	if (rc < 0)
+		return rc;
 	struct ring *ring = relay->queue->ring;
 	ring_advance(&ring->opened, MAX(count, ring->opened), &ring->worker_asleep,
 		     relay->queue->client_bell);
+	request->reply = request->from.has_id ? json_object() : NULL;
+	return 0;
 }
 
 void relays_flush(void)

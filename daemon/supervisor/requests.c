@@ -3,25 +3,24 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "daemon/supervisor/memory.h"
-#include "daemon/supervisor/queues.h"
-#include "daemon/supervisor/relay.h"
+#include "daemon/supervisor/names.h"
 #include "daemon/supervisor/status.h"
-#include "proto/fields.h"
+#include "proto/clock.h"
 
-/* A handler reads its fields, calls fields_end(), and then acts. It returns a negative errno to refuse, or
- * 0 with `reply` set, or 0 without if the reply comes later or not at all. */
-struct request {
-	struct return_address from;
-	struct client *client;
-	struct fields fields;
-	json_t *reply;
-	struct error error;
-};
+const char *request_name(struct request *request)
+{
+	static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.:/";
+	const char *name = field_string(&request->fields, "name");
+	size_t length = strspn(name, allowed);
+	if (length == 0 || length >= PROTOCOL_NAME_SIZE || name[length])
+		fields_refuse(&request->fields, "name",
+			      "must be 1 to 63 letters, digits and any of _ - . : /");
+	return name;
+}
 
 static unsigned device_load(const struct device *device)
 {
-	unsigned load = device->state == DEVICE_UP ? 0 : UINT32_MAX / 2;
+	unsigned load = device->given_up ? UINT32_MAX / 2 : 0;
 	const struct client *client;
 	const struct object *object;
 	TAILQ_FOREACH(client, &clients, link)
@@ -41,25 +40,33 @@ static int least_loaded_device(void)
 	return (int)best;
 }
 
-/* Reads the request's last field, "device". */
-static int end_with_device(struct request *request, uint32_t *device)
+int request_end_with_device(struct request *request, uint32_t *device)
 {
+	int *usual = &request->client->default_device;
 	uint64_t index = field_count_or(&request->fields, "device", UINT64_MAX);
-	if (fields_end(&request->fields) < 0)
-		return request->error.code;
-	if (index == UINT64_MAX && request->client->default_device < 0)
-		request->client->default_device = least_loaded_device();
+	int rc = fields_end(&request->fields);
+	if (rc < 0)
+		return rc;
+	if (index == UINT64_MAX && (*usual < 0 || devices[*usual].given_up))
+		*usual = least_loaded_device();
 	if (index == UINT64_MAX)
-		index = (uint64_t)request->client->default_device;
+		index = (uint64_t)*usual;
 	if (index >= device_count)
 		return fail(&request->error, -ENOENT,
 			    "device: there is no number %" PRIu64 "; they are 0 to %u", index,
 			    device_count - 1);
-	if (devices[index].state == DEVICE_DOWN)
+	if (devices[index].given_up)
 		return fail(&request->error, -EIO, "device: number %" PRIu64 " is down: %s", index,
 			    devices[index].reason.message);
 	*device = (uint32_t)index;
 	return 0;
+}
+
+int request_end_with_object(struct request *request, const char *key, struct object **object)
+{
+	uint64_t handle = field_count(&request->fields, key);
+	int rc = fields_end(&request->fields);
+	return rc < 0 ? rc : object_find(request->client, handle, key, object, &request->error);
 }
 
 static int handle_hello(struct request *request)
@@ -73,95 +80,29 @@ static int handle_hello(struct request *request)
 		length--;
 	if (length)
 		snprintf(client->name, sizeof client->name, "%.*s", (int)length, name);
-	request->reply =
-		json_pack("{s:I, s:O}", "client", (json_int_t)client->number, "kernels", supervisor.kernels);
+	request->reply = json_pack("{s:I, s:O, s:o}", "client", (json_int_t)client->number, "kernels",
+				   supervisor.kernels, "devices", devices_to_json());
 	return 0;
 }
 
-static int handle_region(struct request *request)
+static int handle_memory(struct request *request)
 {
-	uint64_t size = field_count(&request->fields, "size");
-	if (fields_end(&request->fields) < 0)
-		return request->error.code;
-	return region_create(request->client, size, &request->from, &request->error);
-}
-
-static int handle_buffer(struct request *request)
-{
-	uint64_t size = field_count(&request->fields, "size");
-	uint32_t device = 0;
-	int rc = end_with_device(request, &device);
-	return rc < 0 ? rc : buffer_create(request->client, device, size, &request->from, &request->error);
-}
-
-static int handle_queue(struct request *request)
-{
-	const char *transport = field_string_or(&request->fields, "transport", "zeromq");
-	struct queue_request queue = {
-		.depth = field_count_or(&request->fields, "depth", PROTOCOL_DEFAULT_DEPTH),
-		.relayed = strcmp(transport, "zeromq") == 0,
-		.timed = field_flag(&request->fields, "timed"),
-	};
-	if (!queue.relayed && strcmp(transport, "ring") != 0)
-		fields_refuse(&request->fields, "transport", "must be zeromq or ring");
-	int rc = end_with_device(request, &queue.device);
-	return rc < 0 ? rc : queue_create(request->client, &queue, &request->from, &request->error);
-}
-
-/* Reads the request's last field, the handle of one of the client's objects. */
-static int end_with_object(struct request *request, const char *key, struct object **object)
-{
-	uint64_t handle = field_count(&request->fields, key);
-	int rc = fields_end(&request->fields);
-	return rc < 0 ? rc : object_find(request->client, handle, key, object, &request->error);
-}
-
-static int end_with_relay(struct request *request, struct relay **relay)
-{
-	struct object *queue;
-	int rc = end_with_object(request, "queue", &queue);
-	if (rc < 0)
-		return rc;
-	*relay = queue->relay;
-	return *relay ? 0 : fail(&request->error, -EINVAL, "queue: is not a queue with the zeromq transport");
+	uint32_t device;
+	int rc = request_end_with_device(request, &device);
+	return rc < 0 ? rc : device_measure_for(&devices[device], &request->from, &request->error);
 }
 
 static int handle_free(struct request *request)
 {
-	struct object *object;
-	int rc = end_with_object(request, "handle", &object);
-	if (rc < 0)
-		return rc;
-	object_free(object);
-	request->reply = json_object();
-	return 0;
-}
-
-static int handle_submit(struct request *request)
-{
-	json_t *jobs = field_any(&request->fields, "jobs", true);
-	if (!json_is_array(jobs))
-		fields_refuse(&request->fields, "jobs", "must be a list");
-	struct relay *relay;
-	uint64_t submitted;
-	int rc = end_with_relay(request, &relay);
-	if (rc == 0)
-		rc = relay_submit(relay, &request->from.peer, jobs, &submitted, &request->error);
-	if (rc == 0 && request->from.has_id)
-		request->reply = json_pack("{s:I}", "submitted", (json_int_t)submitted);
+	uint64_t handle = field_count(&request->fields, "handle");
+	struct object *object = NULL;
+	int rc = fields_end(&request->fields);
+	if (rc == 0 && !names_close(request->client, handle))
+		rc = object_find(request->client, handle, "handle", &object, &request->error);
+	if (object)
+		object_free(object);
+	request->reply = rc == 0 ? json_object() : NULL;
 	return rc;
-}
-
-static int handle_open(struct request *request)
-{
-	uint64_t count = field_count(&request->fields, "count");
-	struct relay *relay;
-	int rc = end_with_relay(request, &relay);
-	if (rc < 0)
-		return rc;
-	relay_open(relay, count);
-	request->reply = request->from.has_id ? json_object() : NULL;
-	return 0;
 }
 
 static json_t *describe_devices(void)
@@ -174,16 +115,26 @@ static json_t *describe_kernels(void)
 	return json_pack("{s:O}", "kernels", supervisor.kernels);
 }
 
+/* A second of a connection's allowance pays for 100,000 plain requests or 500 long replies. Jobs are free,
+ * as the depth of their queue bounds them. */
+#define PLAIN (10 * MICROSECOND)
+#define LONG (2 * MILLISECOND)
+
 static const struct request_type {
 	const char *name;
-	int (*handle)(struct request *request); /* for a client */
-	json_t *(*describe)(void);              /* for anyone */
+	uint64_t price;
+	request_action *handle;    /* for a client */
+	json_t *(*describe)(void); /* for anyone */
 } types[] = {
-	{ "submit", .handle = handle_submit },       { "open", .handle = handle_open },
-	{ "hello", .handle = handle_hello },         { "region", .handle = handle_region },
-	{ "buffer", .handle = handle_buffer },       { "queue", .handle = handle_queue },
-	{ "free", .handle = handle_free },           { "status", .describe = status_to_json },
-	{ "devices", .describe = describe_devices }, { "kernels", .describe = describe_kernels },
+	{ "submit", 0, .handle = handle_submit },           { "open", 0, .handle = handle_open },
+	{ "hello", LONG, .handle = handle_hello },          { "region", PLAIN, .handle = handle_region },
+	{ "register", PLAIN, .handle = handle_register },   { "buffer", PLAIN, .handle = handle_buffer },
+	{ "queue", PLAIN, .handle = handle_queue },         { "free", 0, .handle = handle_free },
+	{ "memory", PLAIN, .handle = handle_memory },       { "name", PLAIN, .handle = handle_name },
+	{ "lookup", PLAIN, .handle = handle_lookup },       { "remove", PLAIN, .handle = handle_remove },
+	{ "buffers", LONG, .handle = handle_buffers },      { "publish", PLAIN, .handle = handle_publish },
+	{ "subscribe", PLAIN, .handle = handle_subscribe }, { "status", LONG, .describe = status_to_json },
+	{ "devices", LONG, .describe = describe_devices },  { "kernels", LONG, .describe = describe_kernels },
 };
 
 static int dispatch(struct request *request)
@@ -196,6 +147,11 @@ static int dispatch(struct request *request)
 	while (strcmp(type->name, name) != 0)
 		if (++type == types + sizeof types / sizeof *types)
 			return fail(&request->error, -EINVAL, "request: \"%.64s\" is not a request", name);
+	if (type->price && !router_afford(&request->from.peer, type->price))
+		return fail(&request->error, -EBUSY,
+			    "request: this connection sends more than %" PRIu64
+			    " of its kind a second; slow down",
+			    SECOND / type->price);
 
 	if (type->describe) {
 		request->reply = fields_end(&request->fields) == 0 ? type->describe() : NULL;
@@ -207,6 +163,8 @@ static int dispatch(struct request *request)
 	if (!request->client)
 		return fail(&request->error, -ESTALE,
 			    "token: its link has closed or the daemon has restarted; connect again");
+	if (request->client->cut_off && type->price)
+		return fail(&request->error, -EPERM, CUT_OFF_MESSAGE);
 	return type->handle(request);
 }
 

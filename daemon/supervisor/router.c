@@ -2,12 +2,14 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 #include <zmq.h>
 
 #include "daemon/log.h"
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/supervisor.h"
+#include "daemon/supervisor/zmq_guard.h"
 #include "proto/clock.h"
 #include "proto/fields.h"
 #include "proto/protocol.h"
@@ -47,6 +49,7 @@ static int wake_up(sd_event_source *source, int fd, uint32_t events, void *data)
 
 void router_start(int listener)
 {
+	zmq_guard_start(listener);
 	context = zmq_ctx_new();
 	router = zmq_socket(context, ZMQ_ROUTER);
 	set_option(ZMQ_ROUTER_MANDATORY, 1);
@@ -154,6 +157,39 @@ void router_stop(void)
 	zmq_ctx_term(context);
 }
 
+bool router_afford(const struct peer *peer, uint64_t price_ns)
+{
+	/* Peers that share an entry share an allowance; ZeroMQ's own ids count up, so they seldom do. */
+	static uint64_t spent_until[1 << 12];
+	uint32_t hash = 0;
+	for (unsigned i = 0; i < peer->length; i++)
+		hash = hash * 257 + peer->id[i];
+	uint64_t *until = &spent_until[hash % (sizeof spent_until / sizeof *spent_until)];
+	uint64_t now = clock_now();
+	if (*until > now + SECOND)
+		return false;
+	*until = MAX(*until, now) + price_ns;
+	return true;
+}
+
+static unsigned nesting_of(const char *text, size_t size)
+{
+	unsigned deepest = 0;
+	unsigned depth = 0;
+	bool in_string = false;
+	for (size_t i = 0; i < size; i++) {
+		if (text[i] == '"')
+			in_string = !in_string;
+		else if (in_string)
+			i += text[i] == '\\';
+		else if (text[i] == '[' || text[i] == '{')
+			deepest += ++depth > deepest;
+		else if (text[i] == ']' || text[i] == '}')
+			depth -= depth > 0;
+	}
+	return deepest;
+}
+
 static json_t *parse(zmq_msg_t *body, struct error *err)
 {
 	json_error_t problem;
@@ -163,6 +199,8 @@ static json_t *parse(zmq_msg_t *body, struct error *err)
 	else if (zmq_msg_size(body) > PROTOCOL_MAX_MESSAGE)
 		fail(err, -EMSGSIZE, "message: has %zu bytes and the limit is %d; send fewer jobs at a time",
 		     zmq_msg_size(body), PROTOCOL_MAX_MESSAGE);
+	else if (nesting_of(zmq_msg_data(body), zmq_msg_size(body)) > PROTOCOL_MAX_NESTING)
+		fail(err, -EINVAL, "message: its JSON is nested more than %d deep", PROTOCOL_MAX_NESTING);
 	else if (!(request = json_loadb(zmq_msg_data(body), zmq_msg_size(body), JSON_REJECT_DUPLICATES,
 					&problem)))
 		fail(err, -EINVAL, "message: malformed JSON at byte %d: %s", problem.position, problem.text);

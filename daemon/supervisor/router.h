@@ -31,6 +31,9 @@ void router_stop(void);
  * tell, so this must be the last use of the socket before each sleep. */
 bool router_serve(request_handler *handle);
 
+/* Spends some of the peer's allowance, which grows by a second each second, up to one. */
+bool router_afford(const struct peer *peer, uint64_t price_ns);
+
 /* These take over the reference to `message`. Sending fails with -EAGAIN while the peer is not reading,
  * and with -EHOSTUNREACH once it has gone. A post or a reply is kept for the former. */
 int router_send(const struct peer *peer, json_t *message);

@@ -4,13 +4,14 @@
 #include <unistd.h>
 
 #include "daemon/supervisor/pool.h"
+#include "daemon/supervisor/publish.h"
 #include "daemon/supervisor/queues.h"
 #include "proto/fields.h"
 #include "proto/ring.h"
 
 /* The sum over the objects of a client or a device. */
 struct usage {
-	uint64_t count[OBJECT_QUEUE + 1], bytes[OBJECT_QUEUE + 1];
+	uint64_t count[OBJECT_KIND_COUNT], bytes[OBJECT_KIND_COUNT];
 	uint64_t queue_depth, queue_capacity;
 	struct job_totals totals;
 	double jobs_per_second, bytes_per_second;
@@ -40,7 +41,7 @@ static void add_queue(struct usage *usage, const struct object *queue, uint64_t 
 static void add_object(struct usage *usage, const struct object *object, uint64_t now)
 {
 	usage->count[object->spec.kind]++;
-	usage->bytes[object->spec.kind] += object->requested ? 0 : object->spec.size;
+	usage->bytes[object->spec.kind] += !object->spec.established ? 0 : object->spec.size;
 	if (object->spec.kind == OBJECT_QUEUE)
 		add_queue(usage, object, now);
 }
@@ -91,6 +92,7 @@ static json_t *client_to_json(const struct client *client, uint64_t now)
 	put(json, "queue_depth", usage.queue_depth);
 	put(json, "queue_capacity", usage.queue_capacity);
 	put(json, "refused", usage.totals.refused);
+	put(json, "faults", client->faults);
 	json_object_set_new(json, "latency_p50_ns", latency_percentile(&usage, 50));
 	json_object_set_new(json, "latency_p99_ns", latency_percentile(&usage, 99));
 	return json;
@@ -133,6 +135,8 @@ static json_t *device_to_json(const struct device *device, uint64_t now)
 				 "detail", text_to_json(device->info.detail), "state", states[device->state],
 				 "reason", device->reason.code ? text_to_json(device->reason.message) : NULL,
 				 "worker_pid", device->pid, "restarts", device->restarts);
+	json_object_set_new(json, "last_fault",
+			    device->last_fault.code ? text_to_json(device->last_fault.message) : json_null());
 	put(json, "memory_total", device->info.memory_total);
 	put(json, "memory_free", device->memory_free);
 	put_work(json, &usage);
@@ -177,10 +181,10 @@ json_t *status_to_json(void)
 		region_bytes +=
 			object->spec.kind == OBJECT_REGION && !object->requested ? object->spec.size : 0;
 
-	return json_pack("{s:s, s:i, s:f, s:b, s:o?, s:o, s:I, s:o, s:o}", "version", GPUJOB_VERSION, "pid",
-			 getpid(), "uptime_seconds", (double)(now - supervisor.started_ns) / SECOND,
+	return json_pack("{s:s, s:i, s:f, s:b, s:o?, s:o, s:I, s:o, s:o, s:o}", "version", GPUJOB_VERSION,
+			 "pid", getpid(), "uptime_seconds", (double)(now - supervisor.started_ns) / SECOND,
 			 "healthy", supervisor.ready && !supervisor.stopping && devices_all_up(), "note",
 			 devices_note ? text_to_json(devices_note) : NULL, "devices", devices_to_json(),
-			 "region_bytes", (json_int_t)region_bytes, "pools", pools_to_json(), "clients",
-			 client_list);
+			 "region_bytes", (json_int_t)region_bytes, "pools", pools_to_json(), "published",
+			 publications_to_json(), "clients", client_list);
 }

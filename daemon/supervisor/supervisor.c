@@ -1,6 +1,8 @@
 /* Start-up, the event loop and shutdown. */
 #include "daemon/supervisor/supervisor.h"
 
+#include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,6 +11,7 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include "daemon/handle.h"
 #include "daemon/log.h"
@@ -17,7 +20,9 @@
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/devices.h"
 #include "daemon/supervisor/listen.h"
+#include "daemon/supervisor/plugins.h"
 #include "daemon/supervisor/pool.h"
+#include "daemon/supervisor/publish.h"
 #include "daemon/supervisor/relay.h"
 #include "daemon/supervisor/requests.h"
 #include "proto/clock.h"
@@ -43,11 +48,36 @@ sd_event_source *supervisor_watch(int fd, sd_event_io_handler_t handler, void *d
 void supervisor_after(sd_event_source **source, uint64_t delay_ns, sd_event_time_handler_t handler,
 		      void *data)
 {
-	const uint64_t accuracy_us = 1000;
+	const uint64_t accuracy_us = delay_ns ? 1000 : 1;
 	int rc = sd_event_add_time_relative(supervisor.loop, source, CLOCK_MONOTONIC, delay_ns / MICROSECOND,
 					    accuracy_us, handler, data);
 	if (rc < 0)
 		log_fatal("cannot set a timer: %s", strerror(-rc));
+}
+
+static int closer[2]; /* a pipe of descriptors to close */
+
+static void *close_descriptors(void *unused)
+{
+	for (int fd; read(closer[0], &fd, sizeof fd) == sizeof fd;)
+		close(fd);
+	return unused;
+}
+
+static void start_closer(void)
+{
+	pthread_t thread;
+	if (pipe2(closer, O_CLOEXEC) < 0 || fcntl(closer[1], F_SETFL, O_NONBLOCK) < 0 ||
+	    pthread_create(&thread, NULL, close_descriptors, NULL) != 0)
+		log_fatal("cannot start a thread");
+	pthread_setname_np(thread, "closer");
+	pthread_detach(thread);
+}
+
+void supervisor_close(int fd)
+{
+	if (fd >= 0 && write(closer[1], &fd, sizeof fd) != sizeof fd)
+		close(fd);
 }
 
 static int give_up_draining(sd_event_source *timer, uint64_t time, void *data)
@@ -65,6 +95,7 @@ void supervisor_stop(int status)
 		return;
 	supervisor.stopping = answering = true;
 	sd_notify(0, "STOPPING=1");
+	publications_drop_unclaimed();
 	devices_stop();
 	supervisor_after(NULL, DRAIN_TIMEOUT, give_up_draining, NULL);
 }
@@ -104,14 +135,15 @@ static void take_signals(void)
 		log_fatal("cannot take signals");
 }
 
-/* ZeroMQ aborts when it cannot accept a connection, so half of the descriptors are left to it. */
+/* Half of the descriptors are left for ZeroMQ's connections. */
 static void budget_descriptors(void)
 {
 	struct rlimit limit;
 	getrlimit(RLIMIT_NOFILE, &limit);
 	limit.rlim_cur = limit.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &limit);
-	supervisor.descriptor_budget = (unsigned)MIN(limit.rlim_cur / 2, UINT32_MAX);
+	supervisor.descriptor_limit = (unsigned)MIN(limit.rlim_cur, INT32_MAX);
+	supervisor.descriptor_budget = supervisor.descriptor_limit / 2;
 }
 
 static void create_shared_state(void)
@@ -157,6 +189,8 @@ int supervisor_main(void)
 		log_fatal("cannot create the event loop");
 	take_signals();
 	budget_descriptors();
+	start_closer();
+	plugins_read();
 	struct listeners listeners;
 	struct error err;
 	if (listeners_open(config.socket, &listeners, &err) < 0)

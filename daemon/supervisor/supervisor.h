@@ -12,7 +12,8 @@ extern struct supervisor {
 	uint32_t instance; /* see handle.h */
 	uint64_t started_ns;
 	bool ready, stopping;
-	unsigned descriptor_budget; /* what clients and objects may still take */
+	unsigned descriptor_limit;
+	_Atomic unsigned descriptor_budget; /* what clients and objects may still take of it */
 
 	struct ledger *ledger;
 	int ledger_fd, nudge;
@@ -27,6 +28,9 @@ sd_event_source *supervisor_watch(int fd, sd_event_io_handler_t handler, void *d
 /* Calls `handler` once. The loop owns the timer if `source` is NULL. */
 void supervisor_after(sd_event_source **source, uint64_t delay_ns, sd_event_time_handler_t handler,
 		      void *data);
+
+/* Closes a descriptor on another thread: the last close of a segment frees its pages, which is slow. */
+void supervisor_close(int fd);
 
 /* Finishes the jobs in flight, then exits with `status`. */
 void supervisor_stop(int status);

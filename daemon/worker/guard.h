@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define GUARD_TORN_MESSAGE "the region's segment was shrunk; free it and make a new one"
+
 void guard_install(void);
 
 /* `index` is the index of the region's handle. */

@@ -6,8 +6,9 @@
 #include "daemon/handle.h"
 #include "daemon/log.h"
 #include "daemon/worker/chores.h"
+#include "daemon/worker/feed.h"
 #include "daemon/worker/guard.h"
-#include "daemon/worker/queue.h"
+#include "daemon/worker/keep.h"
 #include "daemon/worker/segment.h"
 #include "daemon/worker/worker.h"
 #include "proto/shm.h"
@@ -27,45 +28,48 @@ static bool is_here(const struct object_spec *spec)
 	return spec->device == worker.device && !spec->lost;
 }
 
-static void unmap_region(struct object *region)
+static int build_buffer(struct object *buffer, struct error *err)
 {
-	guard_remove(handle_index(region->spec.handle));
-	munmap(region->memory.host, region->memory.size);
-	region->memory.host = NULL;
-}
-
-static void build_region(struct object *region)
-{
-	struct memory *memory = &region->memory;
-	memory->size = region->spec.capacity;
-	if (segment_map(region->fds.fd[0], memory->size, &memory->host, &region->error) < 0)
-		return;
-	guard_add(handle_index(region->spec.handle), memory->host, memory->size);
-	if (worker.backend->pin(memory, &region->error) < 0)
-		unmap_region(region);
+	const struct object_spec *spec = &buffer->spec;
+	buffer->memory.size = spec->size;
+	if (spec->keep != KEEP_SCRATCH)
+		return keep_open(buffer, err);
+	if (spec->established)
+		poison_add(&buffer->poison, (struct range){ 0, spec->size }, POISON_RESTART);
+	return worker.backend->allocate(&buffer->memory, NULL, err);
 }
 
 static void build(void *subject)
 {
 	struct object *object = subject;
 	const struct object_spec *spec = &object->spec;
-	if (spec->kind == OBJECT_QUEUE) {
-		object->ring = shm_map(object->fds.fd[0], ring_size(spec->depth), PROT_READ | PROT_WRITE);
+	if (spec->kind == OBJECT_QUEUE || (spec->kind == OBJECT_SUBSCRIPTION && is_here(spec))) {
+		object->ring =
+			shm_map(object->fds.fd[RING_FD], ring_size(spec->depth), PROT_READ | PROT_WRITE);
 		if (!object->ring)
 			fail(&object->error, last_error(), "cannot map a ring: %m");
 	} else if (spec->kind == OBJECT_REGION && spec->capacity) {
-		build_region(object);
+		object->memory.size = spec->capacity;
+		object->memory.in_place = spec->mapped;
+		segment_open(&object->memory, object->fds.fd[0], handle_index(spec->handle),
+			     spec->established, &object->error);
 	} else if (spec->kind == OBJECT_BUFFER && spec->size && is_here(spec)) {
-		object->memory.size = spec->size;
-		worker.backend->allocate(&object->memory, &object->error);
+		build_buffer(object, &object->error);
 	}
 }
 
 static void install(void *subject)
 {
 	struct object *object = subject;
-	if (object->ring && is_here(&object->spec))
+	/* After some job's fault every call fails. The next worker will make this object. */
+	struct error fault;
+	if (object->error.code && worker.backend->check(&fault) < 0)
+		worker_fail(&fault);
+
+	if (object->ring && is_here(&object->spec) && object->spec.kind == OBJECT_QUEUE)
 		object->queue = queue_open(object);
+	else if (object->ring && object->spec.kind == OBJECT_SUBSCRIPTION)
+		feed_attach(object);
 	table[handle_index(object->spec.handle)] = object;
 	answer(CONTROL_CREATE, &object->spec, &object->error);
 }
@@ -80,21 +84,23 @@ void object_create(const struct object_spec *spec, const struct link_fds *fds)
 
 void object_update(const struct object_spec *spec)
 {
-	object_at(spec->handle)->spec = *spec;
+	struct object *object = object_at(spec->handle);
+	object->spec = *spec;
+	object->memory.in_place = spec->mapped;
 	answer(CONTROL_UPDATE, spec, NULL);
 }
 
 static void dismantle(void *subject)
 {
 	struct object *object = subject;
-	if (object->ring) {
+	if (object->ring)
 		munmap(object->ring, ring_size(object->spec.depth));
-	} else if (object->memory.host) {
-		worker.backend->unpin(&object->memory);
-		unmap_region(object);
-	} else if (object->memory.size && !object->error.code) {
+	else if (object->memory.host)
+		segment_close(&object->memory, handle_index(object->spec.handle));
+	else if (object->memory.size && !object->error.code)
 		worker.backend->free(&object->memory);
-	}
+	if (object->kept)
+		keep_close(object);
 	link_fds_close(&object->fds);
 }
 
@@ -116,14 +122,19 @@ static void destroy(struct object *object)
 
 static bool may_name(const struct queue *queue, const struct object *object)
 {
-	return queue->object->spec.owner == object->spec.owner;
+	const struct object_spec *spec = &object->spec;
+	if (spec->named)
+		return spec->shared || spec->uid == queue->object->spec.uid;
+	return spec->owner == queue->object->spec.owner && spec->kind != OBJECT_SUBSCRIPTION;
 }
 
 void object_release(uint64_t handle)
 {
 	struct object *object = object_at(handle);
 	if (object->queue)
-		queue_drop_jobs(object->queue);
+		queue_abandon(object->queue);
+	if (object->subscriber)
+		feed_detach(object);
 	object->released = true;
 
 	unsigned candidates = 0;
@@ -185,7 +196,6 @@ int object_for_job(uint64_t handle, const struct queue *queue, uint64_t number, 
 int object_check_intact(const struct object *object, const char *field, struct error *err)
 {
 	if (object->memory.host && guard_torn(handle_index(object->spec.handle)))
-		return fail(err, -EFAULT, "%s: the region's segment was shrunk; free it and make a new one",
-			    field);
+		return fail(err, -EFAULT, "%s: " GUARD_TORN_MESSAGE, field);
 	return 0;
 }

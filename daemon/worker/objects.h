@@ -1,9 +1,10 @@
-/* The worker's table of regions, buffers and queues, which follows the supervisor's. */
+/* The worker's table of objects, which follows the supervisor's. */
 #pragma once
 
 #include <sys/queue.h>
 
 #include "daemon/control.h"
+#include "daemon/poison.h"
 #include "proto/link.h"
 
 struct queue;
@@ -19,13 +20,18 @@ struct object {
 	struct memory memory; /* first, so that an operand leads back to its object */
 	struct object_spec spec;
 	struct link_fds fds;
-	struct ring *ring;   /* of any queue */
-	struct queue *queue; /* of one that this worker serves */
-	struct error error;  /* of its creation */
+	struct error error; /* of its creation */
+
+	struct ring *ring;             /* of any queue, or of a subscription to one here */
+	struct queue *queue;           /* of one that this worker serves */
+	struct subscriber *subscriber; /* of a subscription, while its queue runs */
+	struct kept *kept;             /* of a constant or durable buffer here */
 
 	bool released;
 	struct hold *holds;
 	unsigned hold_count, holds_left;
+
+	struct poison poison; /* of a buffer */
 };
 
 static inline struct object *object_of(struct memory *memory)

@@ -114,3 +114,17 @@ uint64_t plan_cut(const struct plan *plan, uint64_t max_bytes, struct task *piec
 	set_units(piece, plan, units);
 	return units;
 }
+
+void plan_own_copy(struct plan *plan, struct operand to, struct operand from)
+{
+	*plan = (struct plan){
+		.kind = PLAN_TASK,
+		.task = { .kind = TASK_COPY,
+			  .operand_count = 2,
+			  .operands = { to, from },
+			  .box.run = to.size },
+		.units = to.size,
+		.unit_bytes = 1,
+		.unit_pitch = { 1, 1 },
+	};
+}

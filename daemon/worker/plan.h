@@ -3,6 +3,7 @@
 
 #include "daemon/backend/backend.h"
 #include "daemon/manifest.h"
+#include "daemon/poison.h"
 #include "proto/job.h"
 
 enum plan_kind { PLAN_NOTHING, PLAN_TASK, PLAN_WAIT, PLAN_GATE };
@@ -32,10 +33,25 @@ bool plan_may_grow(const struct plan *plan, uint64_t max_bytes);
 /* Describes the next piece, of at most `max_bytes` or else one unit. Returns its units. */
 uint64_t plan_cut(const struct plan *plan, uint64_t max_bytes, struct task *piece);
 
+/* A contiguous copy that belongs to no job. */
+void plan_own_copy(struct plan *plan, struct operand to, struct operand from);
+
+/* What messages call operand `i` of a kernel, or of a copy or fill if `manifest` is NULL. */
+static inline const char *plan_operand_name(const struct manifest *manifest, unsigned i)
+{
+	if (manifest)
+		return manifest->params[i].param->name;
+	return i == TASK_TO ? "to" : "from";
+}
+
+static inline struct range operand_range(const struct operand *operand)
+{
+	return (struct range){ operand->offset, operand->offset + operand->size };
+}
+
 static inline bool operands_overlap(const struct operand *a, const struct operand *b)
 {
-	return a->memory == b->memory && a->size && b->size && a->offset < b->offset + b->size &&
-	       b->offset < a->offset + a->size;
+	return a->memory == b->memory && ranges_overlap(operand_range(a), operand_range(b));
 }
 
 /* Whether the order of the two accesses matters. */

@@ -4,22 +4,35 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+#include "daemon/backend/cpu/host.h"
+#include "daemon/worker/guard.h"
+#include "daemon/worker/worker.h"
 #include "proto/shm.h"
 
-static int reserve(int fd, uint64_t size, struct error *err)
+static int reserve(int fd, uint64_t size, bool in_use, struct error *err)
 {
 	struct statvfs disk;
 	struct stat file;
 	if (fstatvfs(fd, &disk) < 0 || fstat(fd, &file) < 0)
 		return fail(err, last_error(), "cannot examine the segment: %m");
 
-	/* Asking for too much would fill the file system for a moment, at other clients' expense. */
+	if (in_use && (uint64_t)file.st_size < size)
+		return fail(err, -EFAULT, GUARD_TORN_MESSAGE);
+
+	/* Trying anyway would fill the file system for a moment, or wake the OOM killer, at others' expense.
+	 */
 	uint64_t room = disk.f_bavail * disk.f_frsize;
-	uint64_t held = (uint64_t)file.st_blocks * S_BLKSIZE;
-	int cause = disk.f_blocks && size > held && size - held > room ? ENOSPC : EINTR;
+	uint64_t needed = size - MIN(size, (uint64_t)file.st_blocks * S_BLKSIZE);
+	int cause = disk.f_blocks && needed > room ? ENOSPC : EINTR;
+	if (cause == EINTR && needed && needed > host_memory_available())
+		return fail(err, -ENOMEM,
+			    "out of host memory: cannot reserve %" PRIu64
+			    " bytes of shared memory; free some or ask for less",
+			    size);
 	while (cause == EINTR)
 		cause = posix_fallocate(fd, 0, (off_t)size);
 	if (cause == ENOSPC)
@@ -34,16 +47,33 @@ static int reserve(int fd, uint64_t size, struct error *err)
 	return 0;
 }
 
-int segment_map(int fd, uint64_t size, void **base, struct error *err)
+static void unmap(struct memory *memory, uint32_t index)
 {
-	int rc = reserve(fd, size, err);
+	guard_remove(index);
+	munmap(memory->host, memory->size);
+	memory->host = NULL;
+}
+
+int segment_open(struct memory *memory, int fd, uint32_t index, bool in_use, struct error *err)
+{
+	int rc = reserve(fd, memory->size, in_use, err);
 	if (rc < 0)
 		return rc;
-	void *mapping = shm_map(fd, size, PROT_READ | PROT_WRITE);
-	if (!mapping)
-		return fail(err, last_error(), "cannot map a region of %" PRIu64 " bytes: %m", size);
+	memory->host = shm_map(fd, memory->size, PROT_READ | PROT_WRITE);
+	if (!memory->host)
+		return fail(err, last_error(), "cannot map %" PRIu64 " bytes of shared memory: %m",
+			    memory->size);
 	/* Only saves the first jobs their page faults. */
-	madvise(mapping, size, MADV_POPULATE_WRITE);
-	*base = mapping;
-	return 0;
+	madvise(memory->host, memory->size, MADV_POPULATE_WRITE);
+	guard_add(index, memory->host, memory->size);
+	rc = worker.backend->pin(memory, err);
+	if (rc < 0)
+		unmap(memory, index);
+	return rc;
+}
+
+void segment_close(struct memory *memory, uint32_t index)
+{
+	worker.backend->unpin(memory);
+	unmap(memory, index);
 }

@@ -16,14 +16,18 @@ int validate_operand(const struct validation *v, const char *field, uint64_t han
 		return rc;
 
 	const struct object_spec *spec = &object->spec;
-	if (spec->kind == OBJECT_QUEUE)
-		return fail(v->err, -EINVAL, "%s: handle %" PRIu64 " is a queue, not memory", field, handle);
+	if (spec->kind != OBJECT_REGION && spec->kind != OBJECT_BUFFER)
+		return fail(v->err, -EINVAL, "%s: handle %" PRIu64 " is not a region or buffer", field,
+			    handle);
 	if (spec->kind == OBJECT_BUFFER && spec->device != worker.device)
 		return fail(v->err, -EINVAL, "%s: the buffer is on device %u and the queue on device %u",
 			    field, spec->device, worker.device);
-	if (spec->lost)
-		return fail(v->err, -EIO, "%s: the buffer was lost with the device's worker; make a new one",
-			    field);
+	if (operand->access & KERNEL_WRITE && spec->uid != v->queue->object->spec.uid)
+		return fail(v->err, -EPERM,
+			    "%s: the buffer is another user's, and is shared for reading only", field);
+	if (operand->access == KERNEL_READ_WRITE && spec->keep == KEEP_CONSTANT)
+		return fail(v->err, -EINVAL,
+			    "%s: a constant buffer cannot be updated in place; use a durable one", field);
 	if (offset > spec->size || (size && *size > spec->size - offset))
 		return fail(v->err, -ERANGE,
 			    "%s: offset %" PRIu64 " + size %" PRIu64 " is outside the %" PRIu64
@@ -45,8 +49,8 @@ static int validate_wait(const struct validation *v)
 	int rc = object_for_job(wait.queue, v->queue, v->number, "queue", &target, v->err);
 	if (rc < 0)
 		return rc;
-	if (!target->ring)
-		return fail(v->err, -EINVAL, "queue: handle %" PRIu64 " is memory, not a queue", wait.queue);
+	if (target->spec.kind != OBJECT_QUEUE)
+		return fail(v->err, -EINVAL, "queue: handle %" PRIu64 " is not a queue", wait.queue);
 
 	uint64_t submitted = target == v->queue->object ? v->number : atomic_load(&target->ring->submitted);
 	if (wait.count > submitted)
@@ -108,4 +112,38 @@ int validate(const struct queue *queue, uint64_t number, struct plan *plan, stru
 	default:
 		return fail(err, -EINVAL, "op: %u is not an operation", job.op);
 	}
+}
+
+/* Adds the part of a slice that is in range, if the job may write there at all. */
+static unsigned add_output(const struct validation *v, uint64_t handle, uint64_t offset, uint64_t size,
+			   struct operand *output)
+{
+	output->access = KERNEL_WRITE;
+	if (validate_operand(v, "", handle, offset, NULL, output) < 0)
+		return 0;
+	output->size = MIN(output->size, size);
+	return 1;
+}
+
+unsigned validate_outputs(const struct queue *queue, uint64_t number, struct operand *outputs)
+{
+	struct job job;
+	copy_job(&job, &queue_slot(queue, number)->job);
+	const struct validation v = { &job, queue, number, NULL, NULL };
+	const struct job_box *box = &job.box;
+	if ((job.op == JOB_COPY || job.op == JOB_FILL) && box->rank <= JOB_MAX_RANK)
+		return add_output(&v, box->to.handle, box->to.offset,
+				  box_span(box->item_size, box->rank, box->shape, box->to.pitch), outputs);
+
+	unsigned count = 0;
+	const struct manifest *manifest = job.op == JOB_KERNEL ? manifest_at(job.kernel) : NULL;
+	for (unsigned i = 0; manifest && i < MIN(manifest->param_count, job.arg_count); i++) {
+		enum job_arg_kind kind = job.call.kinds[i];
+		const union job_arg *arg = &job.call.args[i];
+		if (manifest->params[i].param->access & KERNEL_WRITE &&
+		    (kind == ARG_SLICE || kind == ARG_REST))
+			count += add_output(&v, arg->handle, arg->offset,
+					    kind == ARG_SLICE ? arg->size : UINT64_MAX, &outputs[count]);
+	}
+	return count;
 }

@@ -16,7 +16,10 @@ struct validation {
 /* Copies job `number` out of the queue's ring and checks it. */
 int validate(const struct queue *queue, uint64_t number, struct plan *plan, struct error *err);
 
-/* Its parts. A size of NULL takes the rest of the memory. */
+/* What a job, valid or not, was to write, as far as that can be told. `outputs` has room for JOB_MAX_ARGS. */
+unsigned validate_outputs(const struct queue *queue, uint64_t number, struct operand *outputs);
+
+/* The validator's parts. A size of NULL takes the rest of the memory, and operand->access is set already. */
 int validate_operand(const struct validation *v, const char *field, uint64_t handle, uint64_t offset,
 		     const uint64_t *size, struct operand *operand);
 int validate_box(const struct validation *v);

@@ -6,33 +6,13 @@
 static_assert((int)JOB_MAX_RANK == BOX_MAX_RANK && (int)JOB_MAX_ITEM == TASK_MAX_PATTERN,
 	      "a task can hold any job");
 
-static bool is_empty(const struct job_box *box)
-{
-	for (uint32_t axis = 0; axis < box->rank; axis++)
-		if (box->shape[axis] == 0)
-			return true;
-	return false;
-}
-
-/* From the box's first byte to past its last; UINT64_MAX, which no memory has, on overflow. */
-static uint64_t span(const struct job_box *box, const struct job_side *side)
-{
-	uint64_t bytes = box->item_size;
-	for (uint32_t axis = 0; axis < box->rank; axis++) {
-		uint64_t reach;
-		if (__builtin_mul_overflow(box->shape[axis] - 1, side->pitch[axis], &reach) ||
-		    __builtin_add_overflow(bytes, reach, &bytes))
-			return UINT64_MAX;
-	}
-	return bytes;
-}
-
 static int check_side(const struct validation *v, unsigned which, const struct job_side *side)
 {
+	const struct job_box *box = &v->job->box;
 	struct operand *operand = &v->plan->task.operands[which];
-	uint64_t size = is_empty(&v->job->box) ? 0 : span(&v->job->box, side);
+	uint64_t size = box_span(box->item_size, box->rank, box->shape, side->pitch);
 	operand->access = which == TASK_TO ? KERNEL_WRITE : KERNEL_READ;
-	return validate_operand(v, which == TASK_TO ? "to" : "from", side->handle, side->offset, &size,
+	return validate_operand(v, plan_operand_name(NULL, which), side->handle, side->offset, &size,
 				operand);
 }
 
@@ -119,13 +99,16 @@ static void choose_units(struct plan *plan)
 	if (box->rank == 0) {
 		uint64_t unit = task->kind == TASK_FILL ? task->pattern_size : 1;
 		plan->units = box->run / unit;
+		plan->unit_bytes = unit;
 		plan->unit_pitch[TASK_TO] = plan->unit_pitch[TASK_FROM] = unit;
 	} else {
 		plan->units = box->axes[0].extent;
 		plan->unit_pitch[TASK_TO] = box->axes[0].to_pitch;
 		plan->unit_pitch[TASK_FROM] = box->axes[0].from_pitch;
+		plan->unit_bytes = box->run;
+		for (uint32_t axis = 1; axis < box->rank; axis++)
+			plan->unit_bytes *= box->axes[axis].extent;
 	}
-	plan->unit_bytes = box_points(box, box->rank) * box->run / plan->units;
 }
 
 int validate_box(const struct validation *v)
@@ -143,7 +126,7 @@ int validate_box(const struct validation *v)
 	int rc = check_side(v, TASK_TO, &job->to);
 	if (rc == 0 && !is_fill)
 		rc = check_side(v, TASK_FROM, &job->from);
-	if (rc < 0 || is_empty(job))
+	if (rc < 0 || task->operands[TASK_TO].size == 0)
 		return rc;
 
 	task->kind = is_fill ? TASK_FILL : TASK_COPY;

@@ -14,9 +14,10 @@
 
 #include "daemon/log.h"
 #include "daemon/manifest.h"
+#include "daemon/plugin.h"
 #include "daemon/worker/chores.h"
 #include "daemon/worker/guard.h"
-#include "daemon/worker/objects.h"
+#include "daemon/worker/lanes.h"
 #include "daemon/worker/scheduler.h"
 #include "proto/shm.h"
 
@@ -51,7 +52,7 @@ void worker_answer(const struct control *answer)
 
 void worker_fail(const struct error *why)
 {
-	worker_answer(&(struct control){ .kind = CONTROL_STOP, .error = *why });
+	worker_answer(&(struct control){ .kind = CONTROL_FAULT, .error = *why });
 	_exit(EXIT_FAILURE);
 }
 
@@ -64,36 +65,49 @@ static bool receive(struct control *request, struct link_fds *fds, int flags)
 	return got > 0;
 }
 
-static void measure_memory(void *answer)
+static void obey(const struct control *request, const struct link_fds *fds)
 {
-	((struct control *)answer)->memory_free = worker.backend->memory_free();
+	uint64_t handle = request->object.handle;
+	if (request->kind == CONTROL_CREATE) {
+		object_create(&request->object, fds);
+	} else if (request->kind == CONTROL_UPDATE) {
+		object_update(&request->object);
+	} else if (request->kind == CONTROL_RELEASE) {
+		object_release(handle);
+	} else if (request->kind == CONTROL_RESUME && object_at(handle)->queue) {
+		queue_resume(object_at(handle)->queue);
+	} else if (request->kind == CONTROL_MEASURE) {
+		worker_answer(request);
+	} else if (request->kind == CONTROL_STOP) {
+		stopping = true;
+		queues_stop();
+	}
 }
 
-static void send_measurement(void *answer)
+static void take_turn(void *data)
 {
-	worker_answer(answer);
-	free(answer);
+	struct control *request = data;
+	if (request->kind == CONTROL_MEASURE)
+		request->measure.bytes = worker.backend->memory_free();
 }
 
-static void obey_supervisor(void)
+static void obey_in_turn(void *request)
+{
+	obey(request, NULL);
+	free(request);
+}
+
+static void hear_supervisor(void)
 {
 	struct control request;
 	struct link_fds fds;
 	if (!receive(&request, &fds, MSG_DONTWAIT))
 		return;
-	if (request.kind == CONTROL_CREATE) {
-		object_create(&request.object, &fds);
-	} else if (request.kind == CONTROL_UPDATE) {
-		object_update(&request.object);
-	} else if (request.kind == CONTROL_RELEASE) {
-		object_release(request.object.handle);
-	} else if (request.kind == CONTROL_MEASURE) {
-		chore_add(measure_memory, send_measurement,
+	if (request.in_turn)
+		chore_add(take_turn, obey_in_turn,
 			  memcpy(allocate(sizeof request), &request, sizeof request));
-	} else if (request.kind == CONTROL_STOP) {
-		stopping = true;
-		queues_stop();
-	}
+	else
+		obey(&request, &fds);
 }
 
 /* Returns whether anything happened. */
@@ -104,7 +118,7 @@ static bool poll_events(int timeout_ms)
 	for (int i = 0; i < count; i++) {
 		uint64_t key = events[i].data.u64;
 		if (key == KEY_CONTROL)
-			obey_supervisor();
+			hear_supervisor();
 		else if (key == KEY_CHORES)
 			chores_collect();
 		else if (key == KEY_NUDGE)
@@ -128,7 +142,7 @@ static void serve(void)
 	while (!stopping || !queues_all_ended() || !chores_idle()) {
 		bool worked = scheduler_run();
 		uint64_t now = clock_now();
-		bool asleep = !worked && !queues_any_awake() && !scheduler_busy();
+		bool asleep = !worked && !queues_any_awake() && !lanes_busy();
 		if (asleep && stopping && queues_all_ended() && chores_idle())
 			break;
 		if (asleep || now - polled_at >= POLL_INTERVAL) {
@@ -137,7 +151,7 @@ static void serve(void)
 		}
 		if (worked)
 			worked_at = now;
-		else if (scheduler_busy() && now - worked_at >= DEVICE_PATIENCE)
+		else if (lanes_busy() && now - worked_at >= DEVICE_PATIENCE)
 			nap();
 		else
 			sched_yield();
@@ -172,8 +186,10 @@ int worker_main(void)
 
 	struct control request;
 	struct link_fds fds;
-	receive(&request, &fds, 0);
 	struct control answer = { .kind = CONTROL_START };
+	while (receive(&request, &fds, 0) && request.kind == CONTROL_PLUGIN)
+		if (plugin_load(fds.fd[0], &answer.error) < 0)
+			worker_fail(&answer.error);
 	int rc = open_device(&request, &fds, &answer.error);
 	answer.info = worker.info;
 	worker_answer(&answer);
@@ -182,7 +198,7 @@ int worker_main(void)
 
 	manifests_load();
 	guard_install();
-	scheduler_start();
+	lanes_init();
 	worker_watch(WORKER_CONTROL_FD, EPOLLIN, KEY_CONTROL);
 	worker_watch(chores_start(), EPOLLIN, KEY_CHORES);
 	worker_watch(worker.nudge, EPOLLIN | EPOLLET, KEY_NUDGE);

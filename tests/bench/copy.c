@@ -55,10 +55,11 @@ static int submit_copy(void *context, gpujob_queue *queue, uint64_t number, gpuj
 	if (shape->rows == 1)
 		return gpujob_copy(queue, number, to, from, err);
 	gpujob_view dense = {
-		to.handle, to.offset, 1, 2, { shape->rows, shape->width }, { shape->width, 1 }
+		to.handle, to.offset, 1, 2, { shape->rows, shape->width }, .pitch = { shape->width, 1 }
 	};
-	gpujob_view rows = { from.handle,        from.offset, 1, 2, { shape->rows, shape->width },
-			     { shape->pitch, 1 } };
+	gpujob_view rows = {
+		from.handle, from.offset, 1, 2, { shape->rows, shape->width }, .pitch = { shape->pitch, 1 }
+	};
 	return gpujob_copy_view(queue, number, &dense, &rows, err);
 }
 

@@ -205,7 +205,7 @@ static int open_own_side(struct conversion *conversion, gpujob_error *err)
 	const struct calibration *calibration = &dataset->calibration;
 	struct error cause;
 	conversion->own_table.size = calibration->pixels * TABLE_BYTES_PER_PIXEL;
-	if (cpu_backend.allocate(&conversion->own_table, &cause) < 0)
+	if (cpu_backend.allocate(&conversion->own_table, NULL, &cause) < 0)
 		return fail(err, cause.code, "%s", cause.message);
 	conversion->expected = calloc(dataset->frames, conversion->out_size);
 	if (!conversion->expected)

@@ -94,8 +94,8 @@ SystemTest(bad_jobs, a_slice_out_of_range_or_overflowing)
 		require_failure(wraps_code, "in");
 	}
 
-	const gpujob_view good = { gpujob_all(in).handle, 0, 4, 1, { 5 }, { 4 } };
-	const gpujob_view wraps = { gpujob_all(out).handle, 0, 4, 1, { 5 }, { (uint64_t)1 << 62 } };
+	const gpujob_view good = { gpujob_all(in).handle, 0, 4, 1, { 5 }, .pitch = { 4 } };
+	const gpujob_view wraps = { gpujob_all(out).handle, 0, 4, 1, { 5 }, .pitch = { (uint64_t)1 << 62 } };
 	ok(gpujob_copy_view(queue, 0, &wraps, &good, &err));
 	require_failure(-ERANGE, "to");
 	ok(gpujob_fill(queue, 0, &wraps, &(uint32_t){ 0 }, &err));

@@ -14,7 +14,7 @@ static void run_steadily(int rounds)
 	gpujob_memory *table = buffer_new(client, PIXELS * 24), *buffer = buffer_new(client, PIXELS * 4);
 	const gpujob_kernel *convert = kernel_named(client, "jungfrau.convert_f32");
 	const gpujob_kernel *sum = kernel_named(client, "memory.sum");
-	const gpujob_view column = { gpujob_all(buffer).handle, 0, 4, 1, { 16 }, { 64 } };
+	const gpujob_view column = { gpujob_all(buffer).handle, 0, 4, 1, { 16 }, .pitch = { 64 } };
 
 	for (int round = 0; round < rounds; round++) {
 		gpujob_arg frame = gpujob_slice(raw, round % SLOTS * PIXELS * 2, PIXELS * 2);

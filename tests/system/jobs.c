@@ -34,13 +34,12 @@ SystemTest(jobs, boxes_are_copied_and_filled_and_the_gaps_are_untouched)
 	gpujob_queue *queue = queue_new(client);
 	gpujob_memory *region = region_new(client, WORDS * 4), *buffer = buffer_new(client, WORDS * 4);
 	const uint32_t *data = fill_pattern(region, 8);
-	const gpujob_view dense = {
-		gpujob_all(region).handle, 0, 4, 2, { ROWS, COLUMNS }, { COLUMNS * 4, 4 }
-	};
-	const gpujob_view pitched = {
-		gpujob_all(buffer).handle, 0, 4, 2, { ROWS, COLUMNS }, { PITCH * 4, 4 }
-	};
-	const gpujob_view last_column = { pitched.handle, (PITCH - 1) * 4, 4, 1, { ROWS }, { PITCH * 4 } };
+	const gpujob_view dense = { gpujob_all(region).handle,  0, 4, 2, { ROWS, COLUMNS },
+				    .pitch = { COLUMNS * 4, 4 } };
+	const gpujob_view pitched = { gpujob_all(buffer).handle, 0, 4, 2, { ROWS, COLUMNS },
+				      .pitch = { PITCH * 4, 4 } };
+	const gpujob_view last_column = { pitched.handle, (PITCH - 1) * 4,       4, 1,
+					  { ROWS },       .pitch = { PITCH * 4 } };
 
 	ok(gpujob_copy_view(queue, 0, &pitched, &dense, &err));
 	ok(gpujob_fill(queue, 1, &last_column, &(uint32_t){ 0x01020304 }, &err));

@@ -146,7 +146,7 @@ SystemTest(lifetime, waiting_calls_fail_when_the_daemon_dies)
 	require_service(client_new("again"));
 }
 
-SystemTest(lifetime, waiting_calls_fail_when_the_worker_dies_and_a_new_queue_works)
+SystemTest(lifetime, waiting_calls_ride_out_the_death_of_the_worker)
 {
 	daemon_start();
 	gpujob *client = client_new("survivor");
@@ -154,15 +154,14 @@ SystemTest(lifetime, waiting_calls_fail_when_the_worker_dies_and_a_new_queue_wor
 	const uint32_t *data = fill_pattern(region, 3);
 	start_waiters(client);
 
-	pid_t old_worker = worker_pid();
-	require(kill(old_worker, SIGKILL) == 0);
-	require_waiters_told("worker");
+	require(kill(worker_pid(), SIGKILL) == 0);
+	gpujob_completion done;
+	require_eq(ok(gpujob_reap(waiters[IN_FULL_BLOCKS].queue, &done, 1, PATIENCE_MS, &err)), 1);
+	for (int i = 0; i < WAITERS; i++) {
+		eventually(pthread_tryjoin_np(waiters[i].thread, NULL) == 0);
+		require_eq(waiters[i].result, i == IN_REAP);
+	}
 	eventually(status_number("devices.0.restarts") == 1 && status_number("healthy"));
-	require(worker_pid() != old_worker);
-
-	gpujob_queue *queue = queue_new(client);
-	copy(queue, 0, words(region, 1024, 1024), words(region, 0, 1024));
-	finish(queue);
-	require_each(data, 2048, pattern(3, i % 1024));
+	require_each(data, 2048, pattern(3, i));
 	require_service(client);
 }

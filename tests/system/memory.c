@@ -97,7 +97,7 @@ SystemTest(memory, freed_memory_lives_until_its_jobs_are_done)
 
 SystemTest(memory, impossible_sizes_are_refused_and_the_client_carries_on)
 {
-	daemon_start();
+	daemon_start(.args = "--limits.user.pinned_bytes none");
 	gpujob *client = client_new("immodest");
 	gpujob_memory *memory = NULL;
 	const uint64_t petabyte = (uint64_t)1 << 50;

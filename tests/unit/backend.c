@@ -185,7 +185,7 @@ Test(backend, a_buffer_that_cannot_fit_is_refused_without_harm)
 	struct error err;
 	struct memory buffer = { .size = rig.info.memory_total + 1 };
 	cr_expect_lt(rig.backend->memory_free(), buffer.size);
-	cr_assert_eq(rig.backend->allocate(&buffer, &err), -ENOMEM);
+	cr_assert_eq(rig.backend->allocate(&buffer, NULL, &err), -ENOMEM);
 	cr_expect_not_null(strstr(err.message, "does not fit"), "%s", err.message);
 	rig_submit(random_kernel());
 	rig_check();

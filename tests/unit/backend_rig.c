@@ -203,7 +203,7 @@ static void *make_memories(void *err)
 	for (unsigned i = 0; rc == 0 && i < RIG_MEMORIES; i++) {
 		rig.memories[i] = (struct memory){ .size = RIG_BYTES };
 		rc = i < BUFFER_A ? rig_region(&rig.memories[i], RIG_BYTES, err)
-				  : rig.backend->allocate(&rig.memories[i], err);
+				  : rig.backend->allocate(&rig.memories[i], NULL, err);
 	}
 	return NULL;
 }

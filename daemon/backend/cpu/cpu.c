@@ -4,16 +4,18 @@
 #include "daemon/backend/cpu/team.h"
 #include "daemon/backend/task.h"
 #include "kernels/isa.h"
+#include "proto/clock.h"
 
 #include <inttypes.h>
 #include <sys/mman.h>
-#include <time.h>
+
 #include <unistd.h>
 
 enum {
 	MIN_SHARE_BYTES = 256 << 10, /* less than this is done before another thread has started on it */
 	/* Enough frames for a kernel to reuse its constants from cache, yet only milliseconds of work. */
 	TASK_BYTES_PER_THREAD = 48 << 20,
+	BRIEF_BYTES_PER_THREAD = 512 << 10,
 	SPARE_MEMORY = 64 << 20, /* left to the rest of the machine */
 };
 
@@ -43,6 +45,7 @@ static void describe(struct device_info *info)
 		.pipelines = 4,
 		.row_alignment = vector_bytes[cpu.config.isa],
 		.lanes = 1,
+		.brief_bytes = (uint64_t)threads * BRIEF_BYTES_PER_THREAD,
 		.cut_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
 		.merge_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
 		.max_workspace = BACKEND_MAX_WORKSPACE,
@@ -101,7 +104,7 @@ static uint64_t cpu_memory_free(void)
 	return available > SPARE_MEMORY ? available - SPARE_MEMORY : 0;
 }
 
-static int cpu_allocate(struct memory *buffer, struct error *err)
+static int cpu_allocate(struct memory *buffer, const void *contents, struct error *err)
 {
 	/* mmap would promise the memory anyway, and the kernel would kill a process to keep the promise. */
 	uint64_t available = cpu_memory_free();
@@ -120,6 +123,8 @@ static int cpu_allocate(struct memory *buffer, struct error *err)
 	uint64_t page = (uint64_t)sysconf(_SC_PAGESIZE);
 	for (uint64_t offset = 0; offset < buffer->size; offset += page)
 		data[offset] = 0;
+	if (contents)
+		memcpy(data, contents, buffer->size);
 	buffer->device = data;
 	return 0;
 }
@@ -166,17 +171,10 @@ static unsigned shares_for(const struct task *task)
 	return shares ? (unsigned)shares : 1;
 }
 
-static uint64_t now_ns(void)
-{
-	struct timespec now;
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-}
-
 static int cpu_start(struct task *task, struct error *err)
 {
 	(void)err;
-	uint64_t started = task->timed ? now_ns() : 0;
+	uint64_t started = task->timed ? clock_now() : 0;
 	unsigned shares = shares_for(task), steps = 1;
 	if (task->kind == TASK_KERNEL) {
 		bind_call(task);
@@ -185,7 +183,7 @@ static int cpu_start(struct task *task, struct error *err)
 	for (cpu.step = 0; cpu.step < steps; cpu.step++)
 		team_run(cpu.team, shares, run_share, task);
 	if (task->timed)
-		task->device_ns = now_ns() - started;
+		task->device_ns = clock_now() - started;
 	cpu.finished_lanes |= 1U << task->lane;
 	return 0;
 }
@@ -195,6 +193,11 @@ static int cpu_reap(uint32_t *finished_lanes, struct error *err)
 	(void)err;
 	*finished_lanes = cpu.finished_lanes;
 	cpu.finished_lanes = 0;
+	return 0;
+}
+
+static int cpu_check(struct error *err)
+{
 	return 0;
 }
 
@@ -209,4 +212,5 @@ const struct backend cpu_backend = {
 	.memory_free = cpu_memory_free,
 	.start = cpu_start,
 	.reap = cpu_reap,
+	.check = cpu_check,
 };

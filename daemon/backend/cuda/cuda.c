@@ -8,7 +8,7 @@
 static struct {
 	CUdevice device;
 	CUcontext context;
-	CUstream zeroing; /* of new buffers */
+	CUstream filling; /* of new buffers */
 } cuda;
 
 /* Each thread has its own current context. If setting it fails, so does the call that follows. */
@@ -46,6 +46,7 @@ static CUresult describe(struct device_info *info, uint32_t *max_pitch)
 	info->native_handle = cuda.device;
 	info->vector_bytes = 16;
 	info->pipelines = 2;
+	info->brief_bytes = 1 << 20;
 	info->row_alignment = 256; /* all that cuMemAlloc promises for the start of a buffer */
 
 	char bus[32];
@@ -61,7 +62,7 @@ static CUresult open_context(unsigned index)
 	CU_TRY(cu.DevicePrimaryCtxRetain(&context, cuda.device));
 	cuda.context = context;
 	CU_TRY(cu.CtxSetCurrent(context));
-	return cu.StreamCreate(&cuda.zeroing, CU_STREAM_NON_BLOCKING);
+	return cu.StreamCreate(&cuda.filling, CU_STREAM_NON_BLOCKING);
 }
 
 static int open_device(unsigned index, struct device_info *info, struct error *err)
@@ -95,10 +96,10 @@ static void cuda_close(void)
 	enter_context();
 	lanes_close();
 	entries_unload();
-	if (cuda.zeroing)
-		cu.StreamDestroy(cuda.zeroing);
+	if (cuda.filling)
+		cu.StreamDestroy(cuda.filling);
 	cu.DevicePrimaryCtxRelease(cuda.device);
-	cuda.zeroing = NULL;
+	cuda.filling = NULL;
 	cuda.context = NULL;
 }
 
@@ -156,13 +157,14 @@ static uint64_t cuda_memory_free(void)
 	return cu.MemGetInfo(&available, &total) == CUDA_SUCCESS ? available : 0;
 }
 
-static CUresult zero(CUdeviceptr address, uint64_t size)
+static CUresult initialise(CUdeviceptr address, const void *contents, uint64_t size)
 {
-	CU_TRY(cu.MemsetD8Async(address, 0, size, cuda.zeroing));
-	return cu.StreamSynchronize(cuda.zeroing);
+	CU_TRY(contents ? cu.MemcpyHtoDAsync(address, contents, size, cuda.filling)
+			: cu.MemsetD8Async(address, 0, size, cuda.filling));
+	return cu.StreamSynchronize(cuda.filling);
 }
 
-static int cuda_allocate(struct memory *buffer, struct error *err)
+static int cuda_allocate(struct memory *buffer, const void *contents, struct error *err)
 {
 	enter_context();
 	CUdeviceptr address;
@@ -173,7 +175,7 @@ static int cuda_allocate(struct memory *buffer, struct error *err)
 			    " available; free other buffers or ask for less",
 			    buffer->size, cuda_memory_free());
 	if (!result) {
-		result = zero(address, buffer->size);
+		result = initialise(address, contents, buffer->size);
 		if (result)
 			cu.MemFree(address);
 	}
@@ -205,6 +207,13 @@ static int cuda_reap(uint32_t *finished_lanes, struct error *err)
 	return result ? driver_fail(err, result, "the GPU failed while jobs were running") : 0;
 }
 
+static int cuda_check(struct error *err)
+{
+	enter_context();
+	CUresult result = cu.StreamQuery(cuda.filling);
+	return result && result != CUDA_ERROR_NOT_READY ? driver_fail(err, result, "the GPU has failed") : 0;
+}
+
 const struct backend cuda_backend = {
 	.name = "cuda",
 	.open = cuda_open,
@@ -216,4 +225,5 @@ const struct backend cuda_backend = {
 	.memory_free = cuda_memory_free,
 	.start = cuda_start,
 	.reap = cuda_reap,
+	.check = cuda_check,
 };

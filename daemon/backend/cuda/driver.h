@@ -41,6 +41,7 @@
 	X(LaunchKernel, 4000)             \
 	X(StreamCreate, 2000)             \
 	X(StreamDestroy, 4000)            \
+	X(StreamQuery, 2000)              \
 	X(StreamSynchronize, 2000)        \
 	X(StreamWaitEvent, 3020)          \
 	X(EventCreate, 2000)              \

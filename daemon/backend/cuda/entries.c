@@ -31,6 +31,11 @@ static int find_entry(struct entry *entry, const char *name, struct error *err)
 
 static int load_family(const struct kernel_family *family, size_t first_number, struct error *err)
 {
+	if (!family->cuda_image)
+		return fail(
+			err, -ENOEXEC,
+			"the plugin with %s has no GPU code: rebuild it with the CUDA Toolkit, or remove it",
+			family->kernels[0].name);
 	int rc = load_module(family->cuda_image, family->kernels[0].name, err);
 	for (size_t i = 0; i < family->count; i++) {
 		const struct kernel_step *steps = family->kernels[i].cuda;
@@ -46,7 +51,7 @@ int entries_load(struct error *err)
 	while (kernel_at(kernel_count))
 		kernel_count++;
 	entries.steps = calloc(kernel_count + 1, sizeof *entries.steps);
-	modules = calloc(kernel_family_count + 1, sizeof(CUmodule));
+	modules = calloc(kernel_family_count() + 1, sizeof(CUmodule));
 	if (!entries.steps || !modules)
 		return fail(err, -ENOMEM, "no memory for the table of GPU entries");
 
@@ -55,9 +60,9 @@ int entries_load(struct error *err)
 		rc = find_entry(&entries.box_copy, "box_copy", err);
 	if (rc == 0)
 		rc = find_entry(&entries.box_fill, "box_fill", err);
-	for (size_t i = 0, number = 0; rc == 0 && i < kernel_family_count;
-	     number += kernel_families[i++]->count)
-		rc = load_family(kernel_families[i], number, err);
+	for (size_t i = 0, number = 0; rc == 0 && i < kernel_family_count();
+	     number += kernel_family_at(i++)->count)
+		rc = load_family(kernel_family_at(i), number, err);
 	return rc;
 }
 

@@ -1,0 +1,96 @@
+#include "daemon/worker/share.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "daemon/log.h"
+#include "daemon/worker/queue.h"
+
+#define LATELY (200 * MILLISECOND)
+#define COST_OF_STARTING MICROSECOND
+
+struct share {
+	LIST_ENTRY(share) link;
+	uint64_t owner;
+	unsigned queues;
+	uint64_t clock;
+	uint64_t queue_pace; /* as `pace`, among its queues */
+};
+
+static LIST_HEAD(, share) shares;
+static uint64_t pace; /* the clock of the client that went last, as it started */
+
+/* The two latest clients that were behind the pace, newest first. */
+static struct {
+	uint64_t owner, at;
+} light[2];
+
+void share_join(struct queue *queue)
+{
+	struct share *share;
+	LIST_FOREACH(share, &shares, link)
+		if (share->owner == queue->object->spec.owner)
+			break;
+	if (!share) {
+		share = allocate(sizeof *share);
+		share->owner = queue->object->spec.owner;
+		share->clock = pace;
+		LIST_INSERT_HEAD(&shares, share, link);
+	}
+	share->queues++;
+	queue->share = share;
+}
+
+void share_leave(struct queue *queue)
+{
+	if (--queue->share->queues)
+		return;
+	for (unsigned i = 0; i < 2; i++)
+		if (light[i].owner == queue->share->owner)
+			light[i].at = 0;
+	LIST_REMOVE(queue->share, link);
+	free(queue->share);
+}
+
+void share_demand(struct queue *queue, uint64_t now)
+{
+	struct share *share = queue->share;
+	queue->clock = MAX(queue->clock, share->queue_pace);
+	if (share->clock >= pace)
+		return;
+	share->clock = pace;
+	if (light[0].owner != share->owner)
+		light[1] = light[0];
+	light[0].owner = share->owner;
+	light[0].at = now;
+}
+
+bool share_goes_before(const struct queue *a, const struct queue *b)
+{
+	if (a->share != b->share)
+		return a->share->clock < b->share->clock;
+	return a->clock != b->clock ? a->clock < b->clock
+				    : a->object->spec.priority > b->object->spec.priority;
+}
+
+void share_start(struct queue *queue)
+{
+	pace = MAX(pace, queue->share->clock);
+	queue->share->queue_pace = MAX(queue->share->queue_pace, queue->clock);
+	share_charge(queue, COST_OF_STARTING);
+}
+
+void share_charge(struct queue *queue, uint64_t ns)
+{
+	uint64_t weighted = ns << 2 * (1 - queue->object->spec.priority);
+	queue->clock += weighted;
+	queue->share->clock += weighted;
+}
+
+bool share_must_be_brief(const struct queue *queue, uint64_t now)
+{
+	for (unsigned i = 0; i < 2; i++)
+		if (light[i].owner != queue->share->owner && light[i].at + LATELY > now)
+			return true;
+	return false;
+}
