@@ -57,6 +57,10 @@ void gpujob_close(gpujob *client);
 /* Asks for "status", "devices" or "kernels" without connecting. The caller frees the JSON text. */
 int gpujob_query(const char *socket, const char *topic, char **json, gpujob_error *err);
 
+/* For tools: sends a request of docs/protocol.md, without its token, and waits for the reply, which the
+ * caller frees. `fd` goes with it unless it is -1. Not for jobs, nor for replies that bring descriptors. */
+int gpujob_request(gpujob *client, const char *json, int fd, char **reply, gpujob_error *err);
+
 /* ---- devices ---- */
 
 typedef struct gpujob_properties {

@@ -115,6 +115,22 @@ int client_request(gpujob *client, const char *name, json_t *fields, struct exch
 	return rc;
 }
 
+int gpujob_request(gpujob *client, const char *json, int fd, char **reply, gpujob_error *err)
+{
+	json_t *fields = json_loads(json, 0, NULL);
+	json_t *name = json_incref(json_object_get(fields, "request"));
+	struct exchange exchange = { .offer = fd < 0 ? NULL : &(struct link_fds){ 1, { fd } } };
+	int rc = json_is_string(name) ? client_request(client, json_string_value(name), json_incref(fields),
+						       &exchange, err)
+				      : fail(err, -EINVAL, "json: must be an object with a \"request\"");
+	if (rc == 0)
+		rc = reply_text(exchange.reply, reply, err);
+	exchange_end(&exchange);
+	json_decref(name);
+	json_decref(fields);
+	return rc;
+}
+
 /* ---- connecting ---- */
 
 const char *gpujob_socket_path(const char *socket)
