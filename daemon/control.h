@@ -3,6 +3,8 @@
  * Every worker is told of every object, and answers each request about it once. */
 #pragma once
 
+#include <sched.h>
+
 #include "daemon/backend/backend.h"
 
 #define WORKER_FLAG "--worker"
@@ -21,12 +23,13 @@ struct object_spec {
 	uint64_t owner; /* the client's number; 0 if the daemon keeps it */
 	uint32_t uid;
 	enum object_kind kind;
-	uint32_t device;  /* of all but a region */
+	uint32_t device;  /* a region is on all, though one from the pool is meant for this */
 	bool established; /* it has been in use, so a new worker must take it up as it is */
 
 	/* regions and buffers */
 	uint64_t size;     /* the bytes that jobs may name */
 	uint64_t capacity; /* of a region's segment */
+	int32_t numa_node; /* where its pages should be, or -1 */
 	uint64_t row_bytes, row_pitch;
 	enum keep keep;
 	bool mapped, named, shared;
@@ -48,6 +51,8 @@ enum control_kind {
 	CONTROL_RESUME,  /* an established queue has all that its jobs name again; not answered */
 	CONTROL_MEASURE, /* answered with the free memory */
 	CONTROL_STOP,    /* the worker finishes the submitted jobs and exits; not answered */
+	CONTROL_PING,    /* answered by the loop */
+	CONTROL_SENSORS, /* from the worker: new readings */
 	CONTROL_BUSY,    /* from the worker: the deadline needs watching again */
 	CONTROL_FAULT,   /* from the worker: why it is about to exit */
 };
@@ -62,8 +67,10 @@ struct control {
 			char backend[8];
 			struct backend_config config;
 			uint32_t instance;
+			cpu_set_t cores; /* empty for any */
 		} start;
 		struct device_info info;
+		struct device_sensors sensors;
 		struct object_spec object;
 		struct {
 			uint64_t serial, bytes;

@@ -46,11 +46,30 @@ struct ledger_device {
 	/* The suspect that is running alone: its queue's entry plus 1, or 0. */
 	_Atomic uint32_t suspect_entry;
 	_Atomic uint64_t suspect_job;
+	_Atomic uint64_t traced_until; /* set by the supervisor */
+};
+
+enum { TRACE_RECORDS = 1 << 15 };
+enum { TRACE_COPY = -1, TRACE_FILL = -2, TRACE_SAVE = -3 };
+
+/* A finished task. `tag` and `submitted_ns` are those of its first job. */
+struct trace_record {
+	int32_t what; /* a kernel's number, or one of the above */
+	uint32_t lane, jobs;
+	uint64_t client, queue, tag, bytes;
+	uint64_t submitted_ns, started_ns, finished_ns;
+	uint64_t device_ns, upload_ns, download_ns;
+};
+
+struct ledger_trace {
+	_Atomic uint64_t count; /* raised after the record is written */
+	struct trace_record records[TRACE_RECORDS];
 };
 
 struct ledger {
 	struct ledger_device devices[MAX_DEVICES];
 	struct ledger_queue queues[MAX_QUEUES];
+	struct ledger_trace traces[MAX_DEVICES];
 };
 
 /* For a figure with one writer, whose readers need no order. */

@@ -1,42 +1,83 @@
 #include "daemon/log.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-static void log_line(const char *level, const char *format, va_list args)
+#define SD_JOURNAL_SUPPRESS_LOCATION
+#include <systemd/sd-journal.h>
+
+enum { LINE_SIZE = 1024 };
+
+static struct iovec plain_text(char line[LINE_SIZE], const char *prefix, const char *text)
 {
-	char line[1024];
-	vsnprintf(line, sizeof line, format, args);
+	snprintf(line, LINE_SIZE, "%s%s", prefix, text);
 	for (unsigned char *byte = (unsigned char *)line; *byte; byte++) {
 		if (byte[0] == 0xc2 && byte[1] >= 0x80 && byte[1] < 0xa0) /* the C1 controls, in UTF-8 */
 			byte[0] = byte[1] = '?';
 		else if (*byte < ' ' || *byte == 0x7f)
 			*byte = '?';
 	}
-	fprintf(stderr, "gpujobd: %s%s\n", level, line);
+	return (struct iovec){ line, strlen(line) };
 }
 
-#define LOG_ARGUMENTS(level)           \
-	va_list args;                  \
-	va_start(args, format);        \
-	log_line(level, format, args); \
-	va_end(args)
+static bool stderr_is_journal(void)
+{
+	const char *stream = getenv("JOURNAL_STREAM");
+	struct stat file;
+	char ours[48];
+	if (!stream || fstat(STDERR_FILENO, &file) < 0)
+		return false;
+	snprintf(ours, sizeof ours, "%ju:%ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+	return strcmp(stream, ours) == 0;
+}
+
+void log_write(int priority, const char *message, const char *const *fields)
+{
+	char lines[LOG_MAX_FIELDS + 3][LINE_SIZE];
+	if (!stderr_is_journal()) {
+		plain_text(lines[0], priority <= LOG_ERR ? "error: " : "", message);
+		if (priority < LOG_DEBUG)
+			fprintf(stderr, "gpujobd: %s\n", lines[0]);
+		return;
+	}
+	struct iovec entry[LOG_MAX_FIELDS + 3] = {
+		plain_text(lines[0], "MESSAGE=", message),
+		plain_text(lines[1], "PRIORITY=", (char[]){ (char)('0' + priority), '\0' }),
+		plain_text(lines[2], "SYSLOG_IDENTIFIER=", "gpujobd"),
+	};
+	int count = 3;
+	for (; fields && *fields && count < LOG_MAX_FIELDS + 3; count++)
+		entry[count] = plain_text(lines[count], "", *fields++);
+	sd_journal_sendv(entry, count);
+}
+
+#define LOG_ARGUMENTS(priority)                           \
+	char message[LINE_SIZE];                          \
+	va_list args;                                     \
+	va_start(args, format);                           \
+	vsnprintf(message, sizeof message, format, args); \
+	va_end(args);                                     \
+	log_write(priority, message, NULL)
 
 void log_info(const char *format, ...)
 {
-	LOG_ARGUMENTS("");
+	LOG_ARGUMENTS(LOG_INFO);
 }
 
 void log_error(const char *format, ...)
 {
-	LOG_ARGUMENTS("error: ");
+	LOG_ARGUMENTS(LOG_ERR);
 }
 
 void log_fatal(const char *format, ...)
 {
-	LOG_ARGUMENTS("error: ");
+	LOG_ARGUMENTS(LOG_CRIT);
 	_exit(EXIT_FAILURE);
 }
 

@@ -103,7 +103,7 @@ typedef struct gpujob_memory_options {
 	bool pitched;                    /* pad each row to the device's alignment, or in a region to 128 */
 } gpujob_memory_options;
 
-/* New memory is zeroed. A region serves every device, whatever `device` is. */
+/* New memory is zeroed. A region serves every device, and lies on the NUMA node of `device`. */
 int gpujob_memory_new(gpujob *client, int device, const gpujob_memory_options *options, gpujob_memory **out,
 		      gpujob_error *err);
 

@@ -80,7 +80,7 @@ int gpujob_memory_new(gpujob *client, int device, const gpujob_memory_options *o
 		options->type, "item_size", options->item_size ? json_integer(options->item_size) : NULL,
 		"pitched", options->pitched, is_region ? "mapped" : "keep",
 		is_region ? json_boolean(options->kind == GPUJOB_MAPPED) : json_string(kept[options->kind]));
-	if (!is_region && device != GPUJOB_ANY_DEVICE)
+	if (device != GPUJOB_ANY_DEVICE && !(is_region && device == GPUJOB_HOST))
 		json_object_set_new(fields, "device", json_integer(device));
 	struct exchange made = { .wants_fds = is_region };
 	return request_memory(client, is_region ? "region" : "buffer", fields, &made, out, err);

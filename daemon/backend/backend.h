@@ -48,7 +48,8 @@ struct task {
 
 	/* Set by the back end before reap() reports the lane. */
 	uint64_t results[KERNEL_MAX_RESULTS]; /* only for a kernel that names results */
-	uint64_t device_ns;                   /* only if `timed` */
+	uint64_t device_ns;                   /* only if `timed`; of which, for a kernel on a GPU: */
+	uint64_t upload_ns, download_ns;
 };
 
 struct backend_config {
@@ -62,6 +63,7 @@ struct device_info {
 	char detail[128];      /* for people: instruction set and threads, or architecture and bus address */
 	uint32_t device_count; /* how many devices this back end has */
 	int32_t native_handle;
+	int32_t numa_node; /* the nearest one, or -1 */
 	uint64_t memory_total;
 	uint32_t shared_memory_per_block, multiprocessors, warp_size;
 	uint32_t max_threads, max_threads_per_axis[3]; /* x, y, z */
@@ -75,6 +77,13 @@ struct device_info {
 	uint64_t merge_bytes; /* and merged up to this size */
 	uint64_t brief_bytes; /* the limit of both while another client waits: some 50 microseconds of work */
 	uint64_t max_workspace; /* the most temporary memory that a kernel task may ask for */
+};
+
+/* What is unknown is 0. */
+struct device_sensors {
+	unsigned celsius;
+	unsigned pcie_generation, pcie_width, pcie_max_generation, pcie_max_width;
+	unsigned xid; /* an error that the driver has just reported */
 };
 
 struct backend {
@@ -96,6 +105,10 @@ struct backend {
 	int (*start)(struct task *task, struct error *err);
 	int (*reap)(uint32_t *finished_lanes, struct error *err); /* each finished lane is reported once */
 	int (*check)(struct error *err); /* whether the device is lost, with no task to tell it by */
+
+	/* Optional, and called over and over on a thread of its own: reads the sensors, after waiting up to a
+	 * second for an error. Returns false if there are none. */
+	bool (*sense)(struct device_sensors *sensors);
 };
 
 extern const struct backend cpu_backend, cuda_backend;

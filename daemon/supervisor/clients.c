@@ -7,8 +7,11 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/names.h"
-#include "proto/fields.h"
+#include "daemon/supervisor/relay.h"
+#include "daemon/supervisor/requests.h"
+#include "proto/ring.h"
 
 enum { MAX_CLIENTS = 1024, CLIENT_DESCRIPTORS = 2 /* the link and an offer */ };
 
@@ -37,6 +40,9 @@ int client_give(struct client *client, uint64_t handle, const struct link_fds *f
 
 static void client_drop(struct client *client)
 {
+	events_forget(client);
+	if (client->announced && !supervisor.stopping)
+		event(EVENT_LEFT, NO_DEVICE, client, "has left");
 	objects_abandon(client);
 	names_close_all(client);
 	amounts_subtract(&client->user->held, &client_cost);
@@ -132,6 +138,7 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 	if (socket >= 0 && admit(socket, &err) < 0) {
 		send_json(socket, json_pack("{s:o}", "error", error_to_json(&err)), NULL);
 		close(socket);
+		event_refusal(NULL, &err);
 	}
 	return 0;
 }
@@ -155,4 +162,33 @@ void clients_stop(void)
 struct client *client_with_token(const char *token)
 {
 	return (struct client *)(uintptr_t)json_integer_value(json_object_get(by_token, token));
+}
+
+int handle_kick(struct request *request)
+{
+	static const struct error kicked = { -EPERM, "an administrator has disconnected this client" };
+	uint64_t number = field_count(&request->fields, "client");
+	if (fields_end(&request->fields) < 0)
+		return request->error.code;
+	struct client *client;
+	TAILQ_FOREACH(client, &clients, link)
+		if (client->number == number)
+			break;
+	if (!client)
+		return fail(&request->error, -ENOENT,
+			    "client: there is no number %" PRIu64 "; `gpuctl status` lists them", number);
+	if (client == request->client)
+		return fail(&request->error, -EINVAL, "client: that is the one asking");
+
+	event(EVENT_KICKED, NO_DEVICE, client, "is kicked by user %u", request->client->user->uid);
+	const struct object *object;
+	TAILQ_FOREACH(object, &client->objects, client_link) {
+		if (object->ring)
+			ring_close(object->ring, &kicked);
+		if (object->relay)
+			relay_hang_up(object->relay);
+	}
+	client_drop(client);
+	request->reply = json_object();
+	return 0;
 }

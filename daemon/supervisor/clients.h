@@ -33,6 +33,7 @@ struct client {
 	struct job_totals past;
 	unsigned faults;
 	bool cut_off;
+	bool announced; /* as having joined, which waits for its first request and so its name */
 };
 
 extern TAILQ_HEAD(client_list, client) clients;

@@ -10,6 +10,7 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/config.h"
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/faults.h"
 #include "daemon/supervisor/objects.h"
 #include "daemon/supervisor/plugins.h"
@@ -86,10 +87,11 @@ static void replace_worker(struct device *device, bool came_up, bool found_culpr
 	device->last_fault = device->reason;
 	device->restarts++;
 	if (!device->given_up)
-		log_error("device %u: %s; replacing its worker", device->index, device->reason.message);
+		event(EVENT_FAULT, (int)device->index, NULL, "%s; replacing its worker",
+		      device->reason.message);
 	if (!device->given_up && device->failed_starts == MAX_FAILED_STARTS)
-		log_error("device %u is down; its queues are closed, and it is tried again now and then",
-			  device->index);
+		event(EVENT_DOWN, (int)device->index, NULL,
+		      "it is down; its queues are closed, and it is tried again now and then");
 	if (device->given_up || device->failed_starts >= MAX_FAILED_STARTS)
 		give_up(device);
 
@@ -103,6 +105,8 @@ static void replace_worker(struct device *device, bool came_up, bool found_culpr
 static void worker_gone(struct device *device)
 {
 	bool came_up = device->state == DEVICE_UP;
+	if (came_up)
+		device->down_since_ns = clock_now();
 	device->pid = 0;
 	device->state = DEVICE_DOWN;
 	bool found_culprit = faults_inquest(device);
@@ -178,6 +182,8 @@ static void brief_worker(struct device *device)
 			   .instance = supervisor.instance },
 	};
 	snprintf(start.start.backend, sizeof start.start.backend, "%s", devices_backend);
+	if (config.core_set_count)
+		start.start.cores = config.core_sets[device->index % config.core_set_count];
 	plugins_send(device);
 	device_send(device, &start, &(struct link_fds){ 2, { supervisor.ledger_fd, supervisor.nudge } });
 	objects_replay(device);
@@ -194,6 +200,8 @@ static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 	device->progress_at_start = ledger->progress;
 	device->started_ns = clock_now();
 	device->fault.code = 0;
+	device->killed = false;
+	device->pinged_ns = 0;
 
 	int pair[2] = { -1, -1 };
 	int cause = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0

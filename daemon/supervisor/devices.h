@@ -15,6 +15,9 @@ struct device {
 	bool given_up;       /* workers keep failing to start, so nothing waits for this device */
 	struct error reason; /* why it is not up */
 	struct error last_fault;
+	uint64_t down_since_ns;
+	struct device_sensors sensors;
+	unsigned xid_count, last_xid;
 	struct device_info info;
 	struct job_totals past;
 
@@ -24,7 +27,8 @@ struct device {
 	sd_event_source *control_source, *exit_source, *deadline_source;
 	STAILQ_HEAD(, letter) outbox; /* what did not fit in the control socket */
 	struct error fault;           /* that it reported, or that it is being killed for */
-	uint64_t started_ns, stopped_ns, progress_at_start;
+	bool killed;
+	uint64_t started_ns, stopped_ns, pinged_ns, progress_at_start;
 	unsigned restarts, fruitless_lives, failed_starts;
 
 	uint64_t memory_free, measurements;

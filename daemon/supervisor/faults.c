@@ -3,11 +3,17 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "daemon/log.h"
 #include "daemon/supervisor/config.h"
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/memory.h"
 #include "daemon/supervisor/queues.h"
 #include "proto/ring.h"
+
+static void kill_worker(struct device *device)
+{
+	device->killed = true;
+	kill(device->pid, SIGKILL);
+}
 
 static int on_deadline(sd_event_source *timer, uint64_t time, void *device)
 {
@@ -36,13 +42,25 @@ void faults_watch(struct device *device)
 	if (!device->stopped_ns)
 		fail(&device->fault, -ETIME, "a job ran past the deadline of %g s (--deadline)",
 		     (double)config.deadline_ns / SECOND);
-	kill(device->pid, SIGKILL);
+	kill_worker(device);
+}
+
+void faults_probe(struct device *device)
+{
+	if (device->state != DEVICE_UP)
+		return;
+	if (!device->pinged_ns) {
+		device->pinged_ns = clock_now();
+		device_send(device, &(struct control){ .kind = CONTROL_PING }, NULL);
+	} else if (!ledger_get(supervisor.ledger->devices[device->index].busy_since) &&
+		   clock_now() - device->pinged_ns > 2 * config.deadline_ns) {
+		kill_worker(device);
+	}
 }
 
 static void cut_off(struct client *client)
 {
-	log_error("client %s (pid %d) is cut off after %u faults", client->name, client->credentials.pid,
-		  client->faults);
+	event(EVENT_CUT_OFF, NO_DEVICE, client, "is cut off after %u faults", client->faults);
 	client->cut_off = true;
 	const struct object *object;
 	TAILQ_FOREACH(object, &client->objects, client_link)
@@ -60,8 +78,8 @@ static void blame(const struct device *device, const struct object *queue, uint6
 	struct client *client = queue->client;
 	if (!client)
 		return;
-	log_error("device %u: job %" PRIu64 " of client %s (pid %d) is to blame", device->index, number,
-		  client->name, client->credentials.pid);
+	event(EVENT_BLAMED, (int)device->index, client, "is to blame, by job %" PRIu64 " of its queue",
+	      number);
 	if (++client->faults >= config.max_faults && !client->cut_off)
 		cut_off(client);
 }

@@ -11,6 +11,9 @@
  * is idle. */
 void faults_watch(struct device *device);
 
+/* For the watchdog: pings the worker, and kills one that has no task and yet has not answered in time. */
+void faults_probe(struct device *device);
+
 /* The worker has died, of device->fault if that is set. Prepares the ledger and the mirrors for the next
  * one, and returns whether a job was blamed. */
 bool faults_inquest(struct device *device);

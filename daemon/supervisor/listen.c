@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "proto/link.h"
@@ -89,7 +90,7 @@ static int listen_at(struct sockaddr_un address, int type, struct error *err)
 	return fd;
 }
 
-int listeners_open(const char *path, struct listeners *listeners, struct error *err)
+static int make_listeners(const char *path, struct listeners *listeners, struct error *err)
 {
 	listeners->lock = take_lock(path, err);
 	if (listeners->lock < 0)
@@ -105,11 +106,38 @@ int listeners_open(const char *path, struct listeners *listeners, struct error *
 	return listeners->zeromq;
 }
 
+int listeners_open(const char **path, struct listeners *listeners, struct error *err)
+{
+	int passed = sd_listen_fds(true);
+	if (passed <= 0)
+		return make_listeners(*path, listeners, err);
+
+	*listeners = (struct listeners){ -1, -1, -1 };
+	for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + passed; fd++) {
+		fcntl(fd, F_SETFL, O_NONBLOCK);
+		if (sd_is_socket_unix(fd, SOCK_STREAM, true, NULL, 0) > 0)
+			listeners->zeromq = fd;
+		else if (sd_is_socket_unix(fd, SOCK_SEQPACKET, true, NULL, 0) > 0)
+			listeners->link = fd;
+	}
+	static struct sockaddr_un address;
+	if (passed != 2 || listeners->link < 0 ||
+	    getsockname(listeners->zeromq, (struct sockaddr *)&address, &(socklen_t){ sizeof address - 1 }) <
+		    0)
+		return fail(err, -EINVAL,
+			    "the socket unit must have ListenStream=PATH and "
+			    "ListenSequentialPacket=PATH" PROTOCOL_LINK_SUFFIX ", and no more");
+	*path = address.sun_path;
+	return 0;
+}
+
 void listeners_close(const char *path, const struct listeners *listeners)
 {
+	close(listeners->link);
+	if (listeners->lock < 0)
+		return;
 	unlink(path);
 	unlink(name_of(path, PROTOCOL_LINK_SUFFIX).sun_path);
 	unlink(name_of(path, LOCK_SUFFIX).sun_path);
-	close(listeners->link);
 	close(listeners->lock);
 }

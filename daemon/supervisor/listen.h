@@ -4,10 +4,11 @@
 #include "proto/error.h"
 
 struct listeners {
-	int lock;
+	int lock;   /* -1 if the sockets are systemd's, and so are not ours to remove */
 	int zeromq; /* the router takes this over */
 	int link;
 };
 
-int listeners_open(const char *path, struct listeners *listeners, struct error *err);
+/* Takes the sockets that systemd passed, and sets *path to theirs; or else makes them at *path. */
+int listeners_open(const char **path, struct listeners *listeners, struct error *err);
 void listeners_close(const char *path, const struct listeners *listeners);

@@ -80,11 +80,13 @@ int handle_region(struct request *request)
 	struct layout layout;
 	layout_read(&request->fields, &layout);
 	bool mapped = field_flag(&request->fields, "mapped");
-	if (fields_end(&request->fields) < 0 ||
+	uint32_t device = 0;
+	if (request_end_with_device(request, &device) < 0 ||
 	    layout_finish(&layout, REGION_ROW_ALIGNMENT, &request->error) < 0)
 		return request->error.code;
 
-	struct object *region = pool_offer(layout.size);
+	int node = devices[device].info.numa_node;
+	struct object *region = pool_offer(layout.size, node);
 	int rc = region ? object_assign(region, request->client,
 					(struct amounts){ { [PINNED_BYTES] = layout.size } }, &request->error)
 			: region_new(request->client, layout.size, &region, &request->error);
@@ -92,6 +94,8 @@ int handle_region(struct request *request)
 		return rc;
 	if (region->pool)
 		region->pool->taken++;
+	else
+		region->spec.numa_node = node;
 	set_layout(region, &layout);
 	region->spec.mapped = mapped;
 	object_announce(region, &request->from);
@@ -151,6 +155,7 @@ int handle_register(struct request *request)
 		   &(struct layout){
 			   .item_size = 1, .rank = 1, .shape = { size }, .pitch = { 1 }, .size = size });
 	region->fds = (struct link_fds){ 1, { fd } };
+	region->spec.numa_node = -1;
 	region->spec.mapped = mapped;
 	object_announce(region, &request->from);
 	return 0;
@@ -212,6 +217,7 @@ int handle_buffer(struct request *request)
 		return rc;
 	buffer->spec.device = spec.device;
 	buffer->spec.keep = spec.keep;
+	buffer->spec.numa_node = devices[spec.device].info.numa_node;
 	set_layout(buffer, &layout);
 	int mirror = mirrored ? shm_sealed("gpujob-mirror", mirrored) : 0;
 	if (mirror < 0) {

@@ -4,6 +4,7 @@
 
 #include "daemon/handle.h"
 #include "daemon/log.h"
+#include "daemon/supervisor/events.h"
 
 struct object_list objects = TAILQ_HEAD_INITIALIZER(objects);
 static struct object *table[MAX_OBJECTS];
@@ -161,6 +162,7 @@ static void answer_request(struct object *object)
 	} else {
 		json_decref(reply);
 		router_refuse(&object->requester, &object->failure);
+		event_refusal(object->client, &object->failure);
 	}
 	object->requested = false;
 }

@@ -22,6 +22,20 @@ static void refill_failed(struct pool *pool, const struct error *why)
 		supervisor_stop(EXIT_FAILURE);
 }
 
+/* A pool is spread evenly over the devices, and so over their nodes. */
+static uint32_t neediest_device(const struct pool *pool)
+{
+	unsigned segments[MAX_DEVICES] = { 0 };
+	const struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		segments[object->spec.device] += object->pool == pool;
+	uint32_t neediest = 0;
+	for (uint32_t device = 1; device < device_count; device++)
+		if (segments[device] < segments[neediest])
+			neediest = device;
+	return neediest;
+}
+
 static void refill(struct pool *pool)
 {
 	for (uint32_t missing = pool->segments - pool->existing; missing && !supervisor.stopping; missing--) {
@@ -31,6 +45,8 @@ static void refill(struct pool *pool)
 			refill_failed(pool, &err);
 			return;
 		}
+		segment->spec.device = neediest_device(pool);
+		segment->spec.numa_node = devices[segment->spec.device].info.numa_node;
 		segment->pool = pool;
 		pool->existing++;
 		object_announce(segment, NULL);
@@ -93,14 +109,14 @@ bool pool_is_full(void)
 	return true;
 }
 
-struct object *pool_offer(uint64_t size)
+struct object *pool_offer(uint64_t size, int numa_node)
 {
 	struct object *best = NULL;
 	struct object *segment;
 	TAILQ_FOREACH(segment, &objects, link) {
 		uint64_t capacity = segment->spec.capacity;
-		if (is_ready(segment) && size <= capacity && size >= capacity / MAX_WASTE &&
-		    (!best || capacity < best->spec.capacity))
+		if (is_ready(segment) && segment->spec.numa_node == numa_node && size <= capacity &&
+		    size >= capacity / MAX_WASTE && (!best || capacity < best->spec.capacity))
 			best = segment;
 	}
 

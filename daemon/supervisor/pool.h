@@ -18,8 +18,8 @@ void pool_start(void);
 bool pool_is_full(void);
 unsigned pool_ready(const struct pool *pool);
 
-/* The smallest free segment that holds `size` without wasting most of itself, or NULL. */
-struct object *pool_offer(uint64_t size);
+/* The smallest free segment on the node that holds `size` without wasting most of itself, or NULL. */
+struct object *pool_offer(uint64_t size, int numa_node);
 
 /* A segment has been destroyed. */
 void pool_replace(const struct object *segment);

@@ -187,6 +187,12 @@ int handle_open(struct request *request)
 	return 0;
 }
 
+int relay_hang_up(struct relay *relay)
+{
+	relay->hung_up = true;
+	return send_events(relay);
+}
+
 void relays_flush(void)
 {
 	uint64_t deadline = clock_now() + FLUSH_TIMEOUT;
@@ -194,11 +200,7 @@ void relays_flush(void)
 	for (bool more = true; more && clock_now() < deadline; nanosleep(&pause, NULL)) {
 		more = false;
 		const struct object *object;
-		TAILQ_FOREACH(object, &objects, link) {
-			if (object->relay) {
-				object->relay->hung_up = true;
-				more |= send_events(object->relay) == -EAGAIN;
-			}
-		}
+		TAILQ_FOREACH(object, &objects, link)
+			more |= object->relay && relay_hang_up(object->relay) == -EAGAIN;
 	}
 }

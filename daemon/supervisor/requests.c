@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/names.h"
 #include "daemon/supervisor/status.h"
 #include "proto/clock.h"
@@ -69,6 +70,13 @@ int request_end_with_object(struct request *request, const char *key, struct obj
 	return rc < 0 ? rc : object_find(request->client, handle, key, object, &request->error);
 }
 
+static void announce(struct client *client)
+{
+	if (!client->announced)
+		event(EVENT_JOINED, NO_DEVICE, client, "has joined, as user %u", client->user->uid);
+	client->announced = true;
+}
+
 static int handle_hello(struct request *request)
 {
 	struct client *client = request->client;
@@ -80,6 +88,7 @@ static int handle_hello(struct request *request)
 		length--;
 	if (length)
 		snprintf(client->name, sizeof client->name, "%.*s", (int)length, name);
+	announce(client);
 	request->reply = json_pack("{s:I, s:O, s:o}", "client", (json_int_t)client->number, "kernels",
 				   supervisor.kernels, "devices", devices_to_json());
 	return 0;
@@ -125,16 +134,29 @@ static const struct request_type {
 	uint64_t price;
 	request_action *handle;    /* for a client */
 	json_t *(*describe)(void); /* for anyone */
+	bool administrative;
 } types[] = {
-	{ "submit", 0, .handle = handle_submit },           { "open", 0, .handle = handle_open },
-	{ "hello", LONG, .handle = handle_hello },          { "region", PLAIN, .handle = handle_region },
-	{ "register", PLAIN, .handle = handle_register },   { "buffer", PLAIN, .handle = handle_buffer },
-	{ "queue", PLAIN, .handle = handle_queue },         { "free", 0, .handle = handle_free },
-	{ "memory", PLAIN, .handle = handle_memory },       { "name", PLAIN, .handle = handle_name },
-	{ "lookup", PLAIN, .handle = handle_lookup },       { "remove", PLAIN, .handle = handle_remove },
-	{ "buffers", LONG, .handle = handle_buffers },      { "publish", PLAIN, .handle = handle_publish },
-	{ "subscribe", PLAIN, .handle = handle_subscribe }, { "status", LONG, .describe = status_to_json },
-	{ "devices", LONG, .describe = describe_devices },  { "kernels", LONG, .describe = describe_kernels },
+	{ "submit", 0, .handle = handle_submit },
+	{ "open", 0, .handle = handle_open },
+	{ "hello", LONG, .handle = handle_hello },
+	{ "region", PLAIN, .handle = handle_region },
+	{ "register", PLAIN, .handle = handle_register },
+	{ "buffer", PLAIN, .handle = handle_buffer },
+	{ "queue", PLAIN, .handle = handle_queue },
+	{ "free", 0, .handle = handle_free },
+	{ "memory", PLAIN, .handle = handle_memory },
+	{ "name", PLAIN, .handle = handle_name },
+	{ "lookup", PLAIN, .handle = handle_lookup },
+	{ "remove", PLAIN, .handle = handle_remove },
+	{ "buffers", LONG, .handle = handle_buffers },
+	{ "publish", PLAIN, .handle = handle_publish },
+	{ "subscribe", PLAIN, .handle = handle_subscribe },
+	{ "events", LONG, .handle = handle_events },
+	{ "trace", LONG, .handle = handle_trace, .administrative = true },
+	{ "kick", PLAIN, .handle = handle_kick, .administrative = true },
+	{ "status", LONG, .describe = status_to_json },
+	{ "devices", LONG, .describe = describe_devices },
+	{ "kernels", LONG, .describe = describe_kernels },
 };
 
 static int dispatch(struct request *request)
@@ -165,6 +187,11 @@ static int dispatch(struct request *request)
 			    "token: its link has closed or the daemon has restarted; connect again");
 	if (request->client->cut_off && type->price)
 		return fail(&request->error, -EPERM, CUT_OFF_MESSAGE);
+	if (type->administrative && !client_is_administrator(request->client))
+		return fail(&request->error, -EPERM, "request: only root and the daemon's own user may %s",
+			    name);
+	if (type->handle != handle_hello)
+		announce(request->client);
 	return type->handle(request);
 }
 
@@ -174,8 +201,10 @@ void request_handle(const struct peer *peer, json_t *message)
 	fields_begin(&request.fields, message, NULL, &request.error);
 	request.from.has_id = json_is_integer(json_object_get(message, "id"));
 	request.from.id = field_integer_or(&request.fields, "id", 0);
-	if (dispatch(&request) < 0)
+	if (dispatch(&request) < 0) {
 		router_refuse(&request.from, &request.error);
-	else if (request.reply)
+		event_refusal(request.client, &request.error);
+	} else if (request.reply) {
 		router_reply(&request.from, request.reply);
+	}
 }

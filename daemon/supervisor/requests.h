@@ -23,6 +23,7 @@ request_action handle_name, handle_lookup, handle_remove, handle_buffers; /* nam
 request_action handle_queue;                                              /* queues.c */
 request_action handle_submit, handle_open;                                /* relay.c */
 request_action handle_publish, handle_subscribe;                          /* publish.c */
+request_action handle_events, handle_trace, handle_kick;                  /* events.c, trace.c, clients.c */
 
 /* Reads the field "name", which must be one that any terminal and shell takes as it is. */
 const char *request_name(struct request *request);

@@ -73,6 +73,8 @@ void router_start(int listener)
 
 static int send_text(const struct peer *peer, const char *text)
 {
+	if (!router)
+		return -EHOSTUNREACH;
 	if (zmq_send(router, peer->id, peer->length, ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0)
 		return errno == EHOSTUNREACH ? -EHOSTUNREACH : -EAGAIN;
 	if (peer->delimited)
@@ -154,6 +156,7 @@ void router_stop(void)
 {
 	resend_kept(true);
 	zmq_close(router);
+	router = NULL;
 	zmq_ctx_term(context);
 }
 

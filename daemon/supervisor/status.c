@@ -106,6 +106,8 @@ static json_t *axes_to_json(const uint32_t axes[3])
 static json_t *properties_to_json(const struct device_info *info)
 {
 	json_t *json = json_pack("{s:i}", "native_handle", info->native_handle);
+	json_object_set_new(json, "numa_node",
+			    info->numa_node < 0 ? json_null() : json_integer(info->numa_node));
 	put(json, "multiprocessors", info->multiprocessors);
 	put(json, "warp_size", info->warp_size);
 	put(json, "shared_memory_per_block", info->shared_memory_per_block);
@@ -117,6 +119,25 @@ static json_t *properties_to_json(const struct device_info *info)
 	put(json, "pipelines", info->pipelines);
 	put(json, "row_alignment", info->row_alignment);
 	return json;
+}
+
+static void put_sensors(json_t *json, const struct device *device)
+{
+	const struct {
+		const char *key;
+		unsigned value;
+	} readings[] = {
+		{ "celsius", device->sensors.celsius },
+		{ "pcie_generation", device->sensors.pcie_generation },
+		{ "pcie_width", device->sensors.pcie_width },
+		{ "pcie_max_generation", device->sensors.pcie_max_generation },
+		{ "pcie_max_width", device->sensors.pcie_max_width },
+		{ "last_xid", device->last_xid },
+	};
+	for (size_t i = 0; i < sizeof readings / sizeof *readings; i++)
+		json_object_set_new(json, readings[i].key,
+				    readings[i].value ? json_integer(readings[i].value) : json_null());
+	put(json, "xid_errors", device->xid_count);
 }
 
 static json_t *device_to_json(const struct device *device, uint64_t now)
@@ -137,6 +158,7 @@ static json_t *device_to_json(const struct device *device, uint64_t now)
 				 "worker_pid", device->pid, "restarts", device->restarts);
 	json_object_set_new(json, "last_fault",
 			    device->last_fault.code ? text_to_json(device->last_fault.message) : json_null());
+	put_sensors(json, device);
 	put(json, "memory_total", device->info.memory_total);
 	put(json, "memory_free", device->memory_free);
 	put_work(json, &usage);
@@ -187,4 +209,33 @@ json_t *status_to_json(void)
 			 devices_note ? text_to_json(devices_note) : NULL, "devices", devices_to_json(),
 			 "region_bytes", (json_int_t)region_bytes, "pools", pools_to_json(), "published",
 			 publications_to_json(), "clients", client_list);
+}
+
+void status_line(char *line, size_t size, bool with_rate)
+{
+	unsigned up = 0;
+	unsigned client_count = 0;
+	const struct device *troubled = NULL;
+	for (const struct device *device = devices; device < devices + device_count; device++) {
+		up += device->state == DEVICE_UP;
+		troubled = device->reason.code ? device : troubled;
+	}
+	const struct client *client;
+	TAILQ_FOREACH(client, &clients, link)
+		client_count++;
+	struct usage usage = { 0 };
+	const struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		if (with_rate)
+			add_object(&usage, object, clock_now());
+
+	size_t used =
+		(size_t)snprintf(line, size, "%s%u of %u %s device%s up, %u client%s",
+				 supervisor.stopping ? "stopping: " : "", up, device_count, devices_backend,
+				 device_count == 1 ? "" : "s", client_count, client_count == 1 ? "" : "s");
+	if (with_rate)
+		used += (size_t)snprintf(line + used, size - used, ", %.0f jobs/s", usage.jobs_per_second);
+	if (troubled)
+		snprintf(line + used, size - used, "; device %u: %s", troubled->index,
+			 troubled->reason.message);
 }

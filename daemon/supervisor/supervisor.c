@@ -1,8 +1,6 @@
 /* Start-up, the event loop and shutdown. */
 #include "daemon/supervisor/supervisor.h"
 
-#include <fcntl.h>
-#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +8,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <systemd/sd-daemon.h>
+
 #include <unistd.h>
 
 #include "daemon/handle.h"
@@ -19,12 +17,15 @@
 #include "daemon/supervisor/clients.h"
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/devices.h"
+#include "daemon/supervisor/errand.h"
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/listen.h"
 #include "daemon/supervisor/plugins.h"
 #include "daemon/supervisor/pool.h"
 #include "daemon/supervisor/publish.h"
 #include "daemon/supervisor/relay.h"
 #include "daemon/supervisor/requests.h"
+#include "daemon/supervisor/service.h"
 #include "proto/clock.h"
 #include "proto/shm.h"
 
@@ -55,28 +56,16 @@ void supervisor_after(sd_event_source **source, uint64_t delay_ns, sd_event_time
 		log_fatal("cannot set a timer: %s", strerror(-rc));
 }
 
-static int closer[2]; /* a pipe of descriptors to close */
-
-static void *close_descriptors(void *unused)
+static void close_descriptor(const void *fd)
 {
-	for (int fd; read(closer[0], &fd, sizeof fd) == sizeof fd;)
-		close(fd);
-	return unused;
+	close(*(const int *)fd);
 }
 
-static void start_closer(void)
-{
-	pthread_t thread;
-	if (pipe2(closer, O_CLOEXEC) < 0 || fcntl(closer[1], F_SETFL, O_NONBLOCK) < 0 ||
-	    pthread_create(&thread, NULL, close_descriptors, NULL) != 0)
-		log_fatal("cannot start a thread");
-	pthread_setname_np(thread, "closer");
-	pthread_detach(thread);
-}
+static struct errand closer = { "closer", .run = close_descriptor };
 
 void supervisor_close(int fd)
 {
-	if (fd >= 0 && write(closer[1], &fd, sizeof fd) != sizeof fd)
+	if (fd >= 0 && !errand_send(&closer, &fd, sizeof fd))
 		close(fd);
 }
 
@@ -94,7 +83,7 @@ void supervisor_stop(int status)
 	if (supervisor.stopping)
 		return;
 	supervisor.stopping = answering = true;
-	sd_notify(0, "STOPPING=1");
+	service_notify("STOPPING=1");
 	publications_drop_unclaimed();
 	devices_stop();
 	supervisor_after(NULL, DRAIN_TIMEOUT, give_up_draining, NULL);
@@ -108,8 +97,23 @@ static int on_signal(sd_event_source *source, const struct signalfd_siginfo *inf
 		return give_up_draining(NULL, 0, NULL);
 	interrupted |= info->ssi_signo == SIGINT;
 	if (!supervisor.stopping)
-		log_info("finishing the jobs in flight, then stopping");
+		event(EVENT_STOPPING, NO_DEVICE, NULL, "finishing the jobs in flight, then stopping");
 	supervisor_stop(EXIT_SUCCESS);
+	return 0;
+}
+
+static int reload(sd_event_source *source, const struct signalfd_siginfo *info, void *data)
+{
+	bool serving = supervisor.ready && !supervisor.stopping;
+	if (serving)
+		service_notify("RELOADING=1\nMONOTONIC_USEC=%" PRIu64, clock_now() / MICROSECOND);
+	struct error outcome;
+	if (config_reload(&outcome) < 0)
+		event(EVENT_REFUSED, NO_DEVICE, NULL, "the settings stay as they were: %s", outcome.message);
+	else
+		event(EVENT_RELOADED, NO_DEVICE, NULL, "%s", outcome.message);
+	if (serving)
+		service_ready();
 	return 0;
 }
 
@@ -126,11 +130,13 @@ static void take_signals(void)
 	sigemptyset(&taken);
 	sigaddset(&taken, SIGTERM);
 	sigaddset(&taken, SIGINT);
+	sigaddset(&taken, SIGHUP);
 	sigaddset(&taken, SIGCHLD);
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_DFL);
 	sigprocmask(SIG_BLOCK, &taken, NULL);
-	if (sd_event_add_signal(supervisor.loop, NULL, SIGTERM, on_signal, NULL) < 0 ||
+	if (sd_event_add_signal(supervisor.loop, NULL, SIGHUP, reload, NULL) < 0 ||
+	    sd_event_add_signal(supervisor.loop, NULL, SIGTERM, on_signal, NULL) < 0 ||
 	    sd_event_add_signal(supervisor.loop, NULL, SIGINT, on_signal, NULL) < 0)
 		log_fatal("cannot take signals");
 }
@@ -180,7 +186,7 @@ static void advance_startup(int link_listener)
 	supervisor.ready = answering = true;
 	clients_start(link_listener);
 	log_info("ready on %s", config.socket);
-	sd_notify(0, "READY=1");
+	service_ready();
 }
 
 int supervisor_main(void)
@@ -189,11 +195,12 @@ int supervisor_main(void)
 		log_fatal("cannot create the event loop");
 	take_signals();
 	budget_descriptors();
-	start_closer();
+	errand_start(&closer);
+	service_start();
 	plugins_read();
 	struct listeners listeners;
 	struct error err;
-	if (listeners_open(config.socket, &listeners, &err) < 0)
+	if (listeners_open(&config.socket, &listeners, &err) < 0)
 		log_fatal("%s", err.message);
 	create_shared_state();
 	router_start(listeners.zeromq);

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "daemon/log.h"
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/faults.h"
 #include "daemon/supervisor/objects.h"
+#include "proto/clock.h"
 
 enum { MAX_ENQUIRIES = 4096 };
 
@@ -106,13 +108,25 @@ void device_refuse_enquiries(struct device *device)
 /* A new worker's first measurement comes after all that it has to take up. */
 static void measured(struct device *device, const struct control *answer)
 {
-	if (device->given_up)
-		log_info("device %u is back", device->index);
+	if (device->state != DEVICE_UP && supervisor.ready)
+		event(EVENT_RECOVERED, (int)device->index, NULL, "it is back after %.0f ms",
+		      (double)(clock_now() - device->down_since_ns) / MILLISECOND);
 	device->memory_free = answer->measure.bytes;
 	device->state = DEVICE_UP;
 	device->given_up = false;
 	device->reason.code = 0;
 	answer_enquiries(device, answer->measure.serial, NULL);
+}
+
+static void sensed(struct device *device, const struct device_sensors *sensors)
+{
+	device->sensors = *sensors;
+	if (!sensors->xid)
+		return;
+	device->xid_count++;
+	device->last_xid = sensors->xid;
+	event(EVENT_XID, (int)device->index, NULL, "the driver reports Xid %u; see the kernel's log",
+	      sensors->xid);
 }
 
 static bool hear_worker(struct device *device)
@@ -131,6 +145,10 @@ static bool hear_worker(struct device *device)
 		device_opened(device, &answer);
 	else if (answer.kind == CONTROL_MEASURE)
 		measured(device, &answer);
+	else if (answer.kind == CONTROL_SENSORS)
+		sensed(device, &answer.sensors);
+	else if (answer.kind == CONTROL_PING)
+		device->pinged_ns = 0;
 	else if (answer.kind == CONTROL_BUSY)
 		faults_watch(device);
 	else if (answer.kind == CONTROL_FAULT)

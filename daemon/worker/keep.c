@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/handle.h"
 #include "daemon/log.h"
 #include "daemon/mirror.h"
 #include "daemon/worker/segment.h"
@@ -33,8 +32,7 @@ int keep_open(struct object *buffer, struct error *err)
 	kept->buffer = buffer;
 	kept->mirror.spec.handle = spec->handle;
 	kept->mirror.memory.size = mirror_size(spec);
-	int rc =
-		segment_open(&kept->mirror.memory, buffer->fds.fd[0], handle_index(spec->handle), false, err);
+	int rc = segment_open(&kept->mirror.memory, buffer->fds.fd[0], spec, err);
 	if (rc < 0) {
 		free(kept);
 		return rc;
@@ -55,7 +53,7 @@ int keep_open(struct object *buffer, struct error *err)
 
 void keep_close(struct object *buffer)
 {
-	segment_close(&buffer->kept->mirror.memory, handle_index(buffer->spec.handle));
+	segment_close(&buffer->kept->mirror.memory, &buffer->spec);
 	free(buffer->kept);
 }
 

@@ -20,7 +20,7 @@ struct lane {
 	const struct manifest *manifest;
 	uint64_t first_job, bytes, started_ns;
 	uint32_t jobs;
-	bool last_piece;
+	bool last_piece, traced;
 };
 
 static struct lane lanes[BACKEND_MAX_LANES];
@@ -114,6 +114,9 @@ void lanes_launch(struct queue *queue, uint64_t max_bytes, uint64_t now)
 	uint64_t units = plan_cut(plan, max_bytes, &lane->task);
 	plan->units_started += units;
 	lane->task.lane = index;
+	lane->traced = now < ledger_get(ledger->traced_until);
+	lane->task.timed |= lane->traced;
+	lane->task.upload_ns = lane->task.download_ns = 0;
 	lane->task.after = conflicting_lanes(queue, &lane->task);
 	lane->queue = queue;
 	lane->manifest = plan->manifest;
@@ -159,7 +162,7 @@ static void retire(struct lane *lane, uint64_t now)
 	unsigned result_count = lane->manifest ? lane->manifest->result_count : 0;
 	for (unsigned i = 0; i < result_count; i++)
 		queue->results[i] += lane->task.results[i];
-	if (lane->task.timed)
+	if (queue->object->spec.timed && lane->jobs)
 		queue->device_ns += lane->task.device_ns;
 	commit_count_bytes(queue, lane->bytes, now);
 	free_lanes |= 1U << lane->task.lane;
@@ -175,6 +178,32 @@ static void retire(struct lane *lane, uint64_t now)
 	fail_if_torn(lane);
 }
 
+static void trace(const struct lane *lane, uint64_t now)
+{
+	const struct task *task = &lane->task;
+	const struct job *job = &queue_slot(lane->queue, lane->first_job)->job;
+	struct ledger_trace *log = &worker.ledger->traces[worker.device];
+	int32_t plain = task->kind == TASK_FILL ? TRACE_FILL : TRACE_COPY;
+	log->records[log->count % TRACE_RECORDS] = (struct trace_record){
+		.what = lane->manifest ? (int32_t)task->kernel_number
+			: lane->jobs   ? plain
+				       : TRACE_SAVE,
+		.lane = task->lane,
+		.jobs = lane->jobs,
+		.client = lane->queue->object->spec.owner,
+		.queue = lane->queue->object->spec.handle,
+		.tag = lane->jobs ? job->tag : 0,
+		.bytes = lane->bytes,
+		.submitted_ns = lane->jobs ? job->submitted_ns : lane->started_ns,
+		.started_ns = lane->started_ns,
+		.finished_ns = now,
+		.device_ns = task->device_ns,
+		.upload_ns = task->upload_ns,
+		.download_ns = task->download_ns,
+	};
+	log->count++;
+}
+
 /* Tasks overlap, so the time since the last one finished is put down to those that finish now. */
 static void stop_clocks(uint32_t finished, uint64_t now)
 {
@@ -184,6 +213,8 @@ static void stop_clocks(uint32_t finished, uint64_t now)
 		share_charge(lane->queue, (now - MAX(lane->started_ns, last_finish_ns)) /
 						  (unsigned)__builtin_popcount(finished));
 		TAILQ_REMOVE(&running, lane, running_link);
+		if (lane->traced)
+			trace(lane, now);
 	}
 	running_lanes &= ~finished;
 	last_finish_ns = now;

@@ -51,8 +51,7 @@ static void build(void *subject)
 	} else if (spec->kind == OBJECT_REGION && spec->capacity) {
 		object->memory.size = spec->capacity;
 		object->memory.in_place = spec->mapped;
-		segment_open(&object->memory, object->fds.fd[0], handle_index(spec->handle),
-			     spec->established, &object->error);
+		segment_open(&object->memory, object->fds.fd[0], spec, &object->error);
 	} else if (spec->kind == OBJECT_BUFFER && spec->size && is_here(spec)) {
 		build_buffer(object, &object->error);
 	}
@@ -96,7 +95,7 @@ static void dismantle(void *subject)
 	if (object->ring)
 		munmap(object->ring, ring_size(object->spec.depth));
 	else if (object->memory.host)
-		segment_close(&object->memory, handle_index(object->spec.handle));
+		segment_close(&object->memory, &object->spec);
 	else if (object->memory.size && !object->error.code)
 		worker.backend->free(&object->memory);
 	if (object->kept)

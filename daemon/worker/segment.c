@@ -2,13 +2,17 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/mempolicy.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "daemon/backend/cpu/host.h"
+#include "daemon/handle.h"
 #include "daemon/worker/guard.h"
 #include "daemon/worker/worker.h"
 #include "proto/shm.h"
@@ -53,13 +57,22 @@ static void ask_for_huge_pages(int fd, char *mapping, uint64_t size)
 			return;
 }
 
-static int map_and_reserve(struct memory *memory, int fd, bool in_use, struct error *err)
+/* Pinned pages stay put, so this comes before the first is touched. It is only a wish. */
+static void prefer_node(const struct memory *memory, int node)
+{
+	enum { BITS = 8 * sizeof(unsigned long) };
+	unsigned long nodes = node >= 0 && node < BITS ? 1UL << node : 0;
+	if (nodes)
+		syscall(SYS_mbind, memory->host, memory->size, MPOL_PREFERRED, &nodes, BITS + 1, 0);
+}
+
+static int map_and_reserve(struct memory *memory, int fd, const struct object_spec *spec, struct error *err)
 {
 	struct statvfs disk;
 	struct stat file;
 	if (fstatvfs(fd, &disk) < 0 || fstat(fd, &file) < 0)
 		return fail(err, last_error(), "cannot examine the segment: %m");
-	if (in_use && (uint64_t)file.st_size < memory->size)
+	if (spec->established && (uint64_t)file.st_size < memory->size)
 		return fail(err, -EFAULT, GUARD_TORN_MESSAGE);
 	int rc = check_room(memory->size, &file, &disk, err);
 	if (rc < 0)
@@ -68,8 +81,10 @@ static int map_and_reserve(struct memory *memory, int fd, bool in_use, struct er
 	if (!memory->host)
 		return fail(err, last_error(), "cannot map %" PRIu64 " bytes of shared memory: %m",
 			    memory->size);
-	if (file.st_blocks == 0)
+	if (file.st_blocks == 0) {
+		prefer_node(memory, spec->numa_node);
 		ask_for_huge_pages(fd, memory->host, memory->size);
+	}
 
 	int cause = EINTR;
 	while (cause == EINTR)
@@ -91,9 +106,10 @@ static void unmap(struct memory *memory, uint32_t index)
 	memory->host = NULL;
 }
 
-int segment_open(struct memory *memory, int fd, uint32_t index, bool in_use, struct error *err)
+int segment_open(struct memory *memory, int fd, const struct object_spec *spec, struct error *err)
 {
-	int rc = map_and_reserve(memory, fd, in_use, err);
+	uint32_t index = handle_index(spec->handle);
+	int rc = map_and_reserve(memory, fd, spec, err);
 	if (rc == 0) {
 		guard_add(index, memory->host, memory->size);
 		rc = worker.backend->pin(memory, err);
@@ -103,8 +119,8 @@ int segment_open(struct memory *memory, int fd, uint32_t index, bool in_use, str
 	return rc;
 }
 
-void segment_close(struct memory *memory, uint32_t index)
+void segment_close(struct memory *memory, const struct object_spec *spec)
 {
 	worker.backend->unpin(memory);
-	unmap(memory, index);
+	unmap(memory, handle_index(spec->handle));
 }

@@ -1,9 +1,9 @@
 /* Gives a segment its pages, maps them and pins them. Slow: for the chore thread. */
 #pragma once
 
-#include "daemon/backend/backend.h"
+#include "daemon/control.h"
 
-/* memory->size says how much. Every page exists on success, so a full /dev/shm is an error now rather than
- * a SIGBUS in mid-run. `index` is for the guard. A segment that is `in_use` must not have been shrunk. */
-int segment_open(struct memory *memory, int fd, uint32_t index, bool in_use, struct error *err);
-void segment_close(struct memory *memory, uint32_t index);
+/* memory->size says how much, and `spec` is the region's or the mirrored buffer's. Every page exists on
+ * success, so a full /dev/shm is an error now rather than a SIGBUS in mid-run. */
+int segment_open(struct memory *memory, int fd, const struct object_spec *spec, struct error *err);
+void segment_close(struct memory *memory, const struct object_spec *spec);

@@ -19,6 +19,7 @@
 #include "daemon/worker/guard.h"
 #include "daemon/worker/lanes.h"
 #include "daemon/worker/scheduler.h"
+#include "daemon/worker/sensors.h"
 #include "proto/shm.h"
 
 /* A busy worker looks for sleeping queues' bells this often, which costs it about 1%. */
@@ -76,7 +77,7 @@ static void obey(const struct control *request, const struct link_fds *fds)
 		object_release(handle);
 	} else if (request->kind == CONTROL_RESUME && object_at(handle)->queue) {
 		queue_resume(object_at(handle)->queue);
-	} else if (request->kind == CONTROL_MEASURE) {
+	} else if (request->kind == CONTROL_MEASURE || request->kind == CONTROL_PING) {
 		worker_answer(request);
 	} else if (request->kind == CONTROL_STOP) {
 		stopping = true;
@@ -171,6 +172,12 @@ static int open_device(const struct control *request, struct link_fds *fds, stru
 	worker.epoll = epoll_create1(EPOLL_CLOEXEC);
 	if (!worker.backend || !worker.ledger || worker.epoll < 0)
 		return fail(err, -EIO, "cannot set the worker up: %m");
+	/* Before the back end starts its threads, which inherit it. */
+	const cpu_set_t *cores = &request->start.cores;
+	if (CPU_COUNT(cores) && sched_setaffinity(0, sizeof *cores, cores) < 0)
+		return fail(err, -EINVAL,
+			    "cannot bind the worker to its cores (%m): name ones that the daemon may use in "
+			    "--cores");
 	return worker.backend->open(&request->start.config, &worker.info, err);
 }
 
@@ -202,8 +209,10 @@ int worker_main(void)
 	worker_watch(WORKER_CONTROL_FD, EPOLLIN, KEY_CONTROL);
 	worker_watch(chores_start(), EPOLLIN, KEY_CHORES);
 	worker_watch(worker.nudge, EPOLLIN | EPOLLET, KEY_NUDGE);
+	sensors_start();
 	serve();
 
+	sensors_stop();
 	objects_destroy_all();
 	chores_stop();
 	worker.backend->close();

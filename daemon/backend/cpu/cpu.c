@@ -33,6 +33,7 @@ static void describe(struct device_info *info)
 	unsigned threads = cpu.config.threads;
 	*info = (struct device_info){
 		.device_count = 1,
+		.numa_node = -1,
 		.memory_total = host_memory_total(),
 		.shared_memory_per_block = 64 << 10,
 		.multiprocessors = (uint32_t)sysconf(_SC_NPROCESSORS_ONLN),

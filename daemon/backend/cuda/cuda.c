@@ -1,12 +1,14 @@
 /* A GPU as a device: its context, its properties and its memory. Tasks run in lanes.c. */
 #include "daemon/backend/cuda/entries.h"
 #include "daemon/backend/cuda/lanes.h"
+#include "daemon/backend/cuda/nvml.h"
 
 #include <inttypes.h>
 #include <threads.h>
 
 static struct {
 	CUdevice device;
+	char bus[32];
 	CUcontext context;
 	CUstream filling; /* of new buffers */
 } cuda;
@@ -49,9 +51,12 @@ static CUresult describe(struct device_info *info, uint32_t *max_pitch)
 	info->brief_bytes = 1 << 20;
 	info->row_alignment = 256; /* all that cuMemAlloc promises for the start of a buffer */
 
-	char bus[32];
-	CU_TRY(cu.DeviceGetPCIBusId(bus, sizeof bus, cuda.device));
-	snprintf(info->detail, sizeof info->detail, "sm_%u%u, %s", major, minor, bus);
+	const CUdevice_attribute host_numa_id = 134; /* which drivers and headers before 12.2 do not know */
+	if (cu.DeviceGetAttribute(&info->numa_node, host_numa_id, cuda.device))
+		info->numa_node = -1;
+
+	CU_TRY(cu.DeviceGetPCIBusId(cuda.bus, sizeof cuda.bus, cuda.device));
+	snprintf(info->detail, sizeof info->detail, "sm_%u%u, %s", major, minor, cuda.bus);
 	return cu.DeviceGetName(info->name, sizeof info->name, cuda.device);
 }
 
@@ -214,6 +219,11 @@ static int cuda_check(struct error *err)
 	return result && result != CUDA_ERROR_NOT_READY ? driver_fail(err, result, "the GPU has failed") : 0;
 }
 
+static bool cuda_sense(struct device_sensors *sensors)
+{
+	return nvml_sense(cuda.bus, sensors);
+}
+
 const struct backend cuda_backend = {
 	.name = "cuda",
 	.open = cuda_open,
@@ -226,4 +236,5 @@ const struct backend cuda_backend = {
 	.start = cuda_start,
 	.reap = cuda_reap,
 	.check = cuda_check,
+	.sense = cuda_sense,
 };

@@ -22,10 +22,13 @@ enum {
 	RESULT_BYTES = KERNEL_MAX_RESULTS * sizeof(uint64_t),
 };
 
+/* Where a timed task reads the clock. */
+enum clock_mark { AT_START, AT_UPLOADED, AT_COMPUTED, AT_STOP, CLOCK_MARKS };
+
 struct lane {
 	CUstream stream;
 	CUevent computed, done;
-	CUevent clock_start, clock_stop; /* apart from `done`, as events that keep time are slower */
+	CUevent clock[CLOCK_MARKS]; /* apart from `done`, as events that keep time are slower */
 	CUdeviceptr arena, results;
 	uint64_t *host_results; /* pinned */
 
@@ -47,8 +50,8 @@ static CUresult lane_open(struct lane *lane)
 	CU_TRY(cu.StreamCreate(&lane->stream, CU_STREAM_NON_BLOCKING));
 	CU_TRY(cu.EventCreate(&lane->computed, CU_EVENT_DISABLE_TIMING));
 	CU_TRY(cu.EventCreate(&lane->done, CU_EVENT_DISABLE_TIMING));
-	CU_TRY(cu.EventCreate(&lane->clock_start, CU_EVENT_DEFAULT));
-	CU_TRY(cu.EventCreate(&lane->clock_stop, CU_EVENT_DEFAULT));
+	for (enum clock_mark mark = 0; mark < CLOCK_MARKS; mark++)
+		CU_TRY(cu.EventCreate(&lane->clock[mark], CU_EVENT_DEFAULT));
 	CU_TRY(cu.MemAlloc(&lane->arena, gpu.arena_size));
 	CU_TRY(cu.MemAlloc(&lane->results, RESULT_BYTES));
 	return cu.MemHostAlloc((void **)&lane->host_results, RESULT_BYTES, 0);
@@ -62,7 +65,9 @@ static void lane_close(struct lane *lane)
 		cu.MemFree(lane->results);
 	if (lane->arena)
 		cu.MemFree(lane->arena);
-	CUevent events[] = { lane->computed, lane->done, lane->clock_start, lane->clock_stop };
+	CUevent events[] = { lane->computed,           lane->done,
+			     lane->clock[AT_START],    lane->clock[AT_UPLOADED],
+			     lane->clock[AT_COMPUTED], lane->clock[AT_STOP] };
 	for (size_t i = 0; i < sizeof events / sizeof(CUevent); i++)
 		if (events[i])
 			cu.EventDestroy(events[i]);
@@ -218,6 +223,19 @@ static bool has_results(const struct task *task)
 	return task->kind == TASK_KERNEL && task->kernel->results[0];
 }
 
+static CUresult mark_time(const struct lane *lane, enum clock_mark mark)
+{
+	return lane->task->timed ? cu.EventRecord(lane->clock[mark], lane->stream) : CUDA_SUCCESS;
+}
+
+static CUresult time_between(const struct lane *lane, enum clock_mark from, enum clock_mark to, uint64_t *ns)
+{
+	float milliseconds;
+	CU_TRY(cu.EventElapsedTime(&milliseconds, lane->clock[from], lane->clock[to]));
+	*ns = milliseconds > 0 ? (uint64_t)(milliseconds * 1e6) : 0;
+	return CUDA_SUCCESS;
+}
+
 static CUresult launch_steps(const struct lane *lane)
 {
 	struct task *task = lane->task;
@@ -236,11 +254,12 @@ static CUresult run_kernel(struct lane *lane, uint32_t before_launch)
 	if (has_results(task))
 		CU_TRY(cu.MemsetD8Async(lane->results, 0, RESULT_BYTES, lane->stream));
 	CU_TRY(upload(lane));
+	CU_TRY(mark_time(lane, AT_UPLOADED));
 	CU_TRY(wait_for(lane, before_launch));
 	CU_TRY(launch_steps(lane));
+	CU_TRY(mark_time(lane, AT_COMPUTED));
 
-	/* Worth a call only where a chain may form: the next link can then compute while this one downloads.
-	 */
+	/* Only where a chain may form: the next link can then compute while this one downloads. */
 	lane->marks_computed =
 		(downloads(lane) || has_results(task)) && operands_with(task, KERNEL_WRITE) & ~lane->staged;
 	if (lane->marks_computed)
@@ -265,8 +284,7 @@ CUresult lanes_start(struct task *task)
 		first = task->timed ? earlier : writers_of_uploads(lane, earlier);
 	}
 	CU_TRY(wait_for(lane, first));
-	if (task->timed)
-		CU_TRY(cu.EventRecord(lane->clock_start, lane->stream));
+	CU_TRY(mark_time(lane, AT_START));
 
 	if (task->kind == TASK_KERNEL)
 		CU_TRY(run_kernel(lane, earlier & ~first));
@@ -275,8 +293,7 @@ CUresult lanes_start(struct task *task)
 	else
 		CU_TRY(transfer_fill(task, lane->stream));
 
-	if (task->timed)
-		CU_TRY(cu.EventRecord(lane->clock_stop, lane->stream));
+	CU_TRY(mark_time(lane, AT_STOP));
 	CU_TRY(cu.EventRecord(lane->done, lane->stream));
 	gpu.busy |= 1U << task->lane;
 	return CUDA_SUCCESS;
@@ -287,11 +304,12 @@ static CUresult collect(const struct lane *lane)
 	struct task *task = lane->task;
 	if (has_results(task))
 		memcpy(task->results, lane->host_results, RESULT_BYTES);
-	if (task->timed) {
-		float milliseconds;
-		CU_TRY(cu.EventElapsedTime(&milliseconds, lane->clock_start, lane->clock_stop));
-		task->device_ns = milliseconds > 0 ? (uint64_t)(milliseconds * 1e6) : 0;
-	}
+	if (task->timed)
+		CU_TRY(time_between(lane, AT_START, AT_STOP, &task->device_ns));
+	if (task->timed && uploads(lane))
+		CU_TRY(time_between(lane, AT_START, AT_UPLOADED, &task->upload_ns));
+	if (task->timed && downloads(lane))
+		CU_TRY(time_between(lane, AT_COMPUTED, AT_STOP, &task->download_ns));
 	return CUDA_SUCCESS;
 }
 

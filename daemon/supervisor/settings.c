@@ -1,0 +1,215 @@
+#include "daemon/supervisor/settings.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "daemon/backend/cpu/host.h"
+#include "kernels/isa.h"
+#include "proto/clock.h"
+
+enum { MAX_THREADS = 256, MAX_DEFAULT_THREADS = 16, MAX_SEGMENTS = 1024 };
+
+#define DEFAULT_POOLS "16x4M,4x16M,2x64M"
+
+/* Reads "512", "512M" or "2GiB", and returns what follows; NULL if it is not a size. */
+static const char *parse_size(const char *text, uint64_t *size)
+{
+	static const char units[] = "KMGT";
+	char *end;
+	errno = 0;
+	*size = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)*text) || errno)
+		return NULL;
+	const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+	if (!unit)
+		return end;
+	if (__builtin_mul_overflow(*size, UINT64_C(1) << 10 * (unit - units + 1), size))
+		return NULL;
+	return end + (strncmp(end + 1, "iB", 2) == 0 ? 3 : 1);
+}
+
+/* A setter returns NULL, or what the value should have been. */
+
+static const char *set_socket(const char *value)
+{
+	config.socket = value;
+	return *value && strlen(value) <= PROTOCOL_MAX_PATH ? NULL : "a path of 1 to 102 bytes";
+}
+
+static const char *set_backend(const char *value)
+{
+	config.backend = value;
+	bool known = strcmp(value, "auto") == 0 || strcmp(value, "cuda") == 0 || strcmp(value, "cpu") == 0;
+	return known ? NULL : "auto, cuda or cpu";
+}
+
+static const char *set_threads(const char *value)
+{
+	char *end;
+	unsigned long threads = strtoul(value, &end, 10);
+	config.threads = (unsigned)threads;
+	return !*end && threads >= 1 && threads <= MAX_THREADS ? NULL : "a number from 1 to 256";
+}
+
+static const char *set_isa(const char *value)
+{
+	for (config.isa = 0; config.isa < KERNEL_ISA_COUNT; config.isa++)
+		if (strcmp(kernel_isa_names[config.isa], value) == 0)
+			return config.isa <= kernel_isa_best() ? NULL : "one that this processor has";
+	return "baseline, avx2 or avx512";
+}
+
+static const char *set_pool(const char *value)
+{
+	config.pools_chosen = true;
+	config.pool_count = 0;
+	if (strcmp(value, "none") == 0)
+		return NULL;
+	while (config.pool_count < MAX_POOLS) {
+		struct pool_config *pool = &config.pools[config.pool_count++];
+		char *times;
+		unsigned long segments = strtoul(value, &times, 10);
+		pool->segments = (uint32_t)segments;
+		value = *times == 'x' ? parse_size(times + 1, &pool->segment_size) : NULL;
+		if (!value || segments == 0 || segments > MAX_SEGMENTS || pool->segment_size == 0 ||
+		    pool->segment_size > INT64_MAX / MAX_SEGMENTS || (*value && *value != ','))
+			break;
+		if (!*value++)
+			return NULL;
+	}
+	return "none, or up to 8 of COUNTxSIZE with counts from 1 to 1024, such as " DEFAULT_POOLS;
+}
+
+static const char *set_plugins(const char *value)
+{
+	config.plugins = *value ? value : NULL;
+	return NULL;
+}
+
+static const char *set_deadline(const char *value)
+{
+	char *end;
+	double seconds = strtod(value, &end);
+	if (*end || !(seconds >= 0.01 && seconds <= 1e6))
+		return "seconds, from 0.01 to 1000000";
+	config.deadline_ns = (uint64_t)(seconds * SECOND);
+	return NULL;
+}
+
+static const char *set_max_faults(const char *value)
+{
+	char *end;
+	unsigned long faults = strtoul(value, &end, 10);
+	config.max_faults = (unsigned)faults;
+	return !*end && faults >= 1 && faults <= UINT32_MAX ? NULL : "a number from 1 up";
+}
+
+static const char *set_limit(uint64_t *limit, const char *value)
+{
+	const char *rest = parse_size(value, limit);
+	if (strcmp(value, "none") == 0)
+		*limit = UINT64_MAX;
+	else if (!rest || *rest)
+		return "none, a number, or a size such as 512M or 2GiB";
+	return NULL;
+}
+
+static const char *set_cores(const char *value)
+{
+	memset(config.core_sets, 0, sizeof config.core_sets);
+	config.core_set_count = 0;
+	if (strcmp(value, "any") == 0)
+		return NULL;
+	for (char *end; isdigit((unsigned char)*value) && config.core_set_count < PROTOCOL_MAX_DEVICES;
+	     value = end + 1) {
+		unsigned long first = strtoul(value, &end, 10);
+		unsigned long last =
+			*end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
+		if (last < first || last >= CPU_SETSIZE || (*end && *end != ',' && *end != ':'))
+			break;
+		for (unsigned long core = first; core <= last; core++)
+			CPU_SET(core, &config.core_sets[config.core_set_count]);
+		config.core_set_count += *end != ',';
+		if (!*end)
+			return NULL;
+	}
+	return "any, or cores and ranges such as 2-5,8, with a colon between the lists of several devices";
+}
+
+const struct setting settings[] = {
+	{ "socket", "PATH",
+	  "where to listen ($" PROTOCOL_SOCKET_VARIABLE ", else " PROTOCOL_SYSTEM_SOCKET ")",
+	  .set = set_socket },
+	{ "backend", "NAME", "cuda, cpu, or auto to take the CPU if CUDA fails (auto)", .set = set_backend },
+	{ "threads", "N", "compute threads of the CPU back end (half the cores, up to 16)",
+	  .set = set_threads },
+	{ "isa", "NAME", "baseline, avx2 or avx512 for the CPU back end (the best there is)",
+	  .set = set_isa },
+	{ "pool", "LIST", "segments to pin at start-up, or none (" DEFAULT_POOLS ")", .set = set_pool },
+	{ "cores", "LIST", "cores for the workers, such as 2-5, or 2,3:6,7 for each device in turn (any)",
+	  .set = set_cores },
+	{ "plugins", "FOLDER", "where a site's own kernels are (none)", .set = set_plugins },
+	{ "deadline", "SECONDS", "how long the device may work on a job, or on a piece of a big one (10)",
+	  .set = set_deadline, .live = true },
+	{ "max-faults", "N", "faults that a client may cause before it is cut off (3)", .set = set_max_faults,
+	  .live = true },
+	{ "limits.client.pinned_bytes", "SIZE", "a client's regions and host copies of buffers (none)",
+	  .live = true, .limit = &config.client_limits.of[PINNED_BYTES] },
+	{ "limits.client.device_bytes", "SIZE", "a client's buffers (none)", .live = true,
+	  .limit = &config.client_limits.of[DEVICE_BYTES] },
+	{ "limits.client.queues", "N", "a client's queues (256)", .live = true,
+	  .limit = &config.client_limits.of[QUEUES] },
+	{ "limits.client.objects", "N", "all that a client has a handle for (4096)", .live = true,
+	  .limit = &config.client_limits.of[OBJECTS] },
+	{ "limits.user.pinned_bytes", "SIZE",
+	  "the same for all the clients of a user (three quarters of the host's memory)", .live = true,
+	  .limit = &config.user_limits.of[PINNED_BYTES] },
+	{ "limits.user.device_bytes", "SIZE", "(none)", .live = true,
+	  .limit = &config.user_limits.of[DEVICE_BYTES] },
+	{ "limits.user.queues", "N", "(2048)", .live = true, .limit = &config.user_limits.of[QUEUES] },
+	{ "limits.user.objects", "N", "(16384)", .live = true, .limit = &config.user_limits.of[OBJECTS] },
+	{ "limits.user.clients", "N", "a user's connections (512)", .live = true,
+	  .limit = &config.user_limits.of[CLIENTS] },
+};
+const size_t setting_count = sizeof settings / sizeof *settings;
+_Static_assert(sizeof settings / sizeof *settings <= MAX_SETTINGS, "raise MAX_SETTINGS");
+
+const char *setting_apply(const struct setting *setting, const char *value)
+{
+	return setting->set ? setting->set(value) : set_limit(setting->limit, value);
+}
+
+void settings_copy_live(struct config *to, const struct config *from)
+{
+	to->deadline_ns = from->deadline_ns;
+	to->max_faults = from->max_faults;
+	to->client_limits = from->client_limits;
+	to->user_limits = from->user_limits;
+}
+
+void settings_default(void)
+{
+	/* The readout processes need cores too. */
+	cpu_set_t cores;
+	int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+	config = (struct config){
+		.backend = "auto",
+		.threads = (unsigned)MIN(MAX(core_count / 2, 1), MAX_DEFAULT_THREADS),
+		.isa = kernel_isa_best(),
+		.deadline_ns = 10 * SECOND,
+		.max_faults = 3,
+		.client_limits.of = { [PINNED_BYTES] = UINT64_MAX,
+				      [DEVICE_BYTES] = UINT64_MAX,
+				      [QUEUES] = 256,
+				      [OBJECTS] = 4096 },
+		.user_limits.of = { [PINNED_BYTES] = host_memory_total() / 4 * 3,
+				    [DEVICE_BYTES] = UINT64_MAX,
+				    [QUEUES] = 2048,
+				    [OBJECTS] = 16384,
+				    [CLIENTS] = 512 },
+	};
+	set_pool(DEFAULT_POOLS);
+	config.pools_chosen = false;
+}
