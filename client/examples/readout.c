@@ -28,7 +28,7 @@ int main(void)
 	CHECK(gpujob_kernel_find(client, "jungfrau.prepare", &prepare, &error));
 	CHECK(gpujob_kernel_find(client, "jungfrau.convert_i16", &convert, &error));
 
-	struct shared *shm = gpujob_data(region);
+	struct shared *shm = (struct shared *)gpujob_data(region);
 	for (int i = 0; i < 3 * PIXELS; i++)
 		shm->gain[i] = 40; /* Load your calibration here: ADU/keV, and pedestals in ADU. */
 	gpujob_arg constants[] = { SLICE(shm->pedestal), SLICE(shm->gain), gpujob_all(table),

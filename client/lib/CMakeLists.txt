@@ -18,6 +18,6 @@ set_target_properties(gpujob_static PROPERTIES OUTPUT_NAME gpujob LINKER_LANGUAG
   ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 foreach(library gpujob gpujob_static)
-  target_include_directories(${library} INTERFACE ${PROJECT_SOURCE_DIR}/client/include)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/client/include>)
   target_link_libraries(${library} PRIVATE PkgConfig::zmq PkgConfig::jansson Threads::Threads)
 endforeach()

@@ -1,0 +1,41 @@
+# What `cmake --install` puts where. Each component is one Debian package: programs, library, development.
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+# Installs TEMPLATE without its .in. It is filled in at install time, because `--prefix` can still move
+# @prefix@, @bindir@, @libdir@, @includedir@ and @sysconfdir@ then.
+function(gpujob_install_template template destination component)
+  cmake_path(GET template STEM LAST_ONLY name)
+  set(filled ${PROJECT_BINARY_DIR}/install/${name})
+  install(CODE "
+    set(version [[${PROJECT_VERSION}]])
+    set(bindir [[${CMAKE_INSTALL_BINDIR}]])
+    set(libdir [[${CMAKE_INSTALL_LIBDIR}]])
+    set(includedir [[${CMAKE_INSTALL_INCLUDEDIR}]])
+    set(sysconfdir [[${CMAKE_INSTALL_SYSCONFDIR}]])
+    get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE BASE_DIR \"\${CMAKE_CURRENT_BINARY_DIR}\")
+    foreach(folder bindir libdir includedir sysconfdir)
+      cmake_path(ABSOLUTE_PATH \${folder} BASE_DIRECTORY \"\${prefix}\")
+    endforeach()
+    configure_file([[${PROJECT_SOURCE_DIR}/${template}]] [[${filled}]] @ONLY)"
+    COMPONENT ${component})
+  install(FILES ${filled} DESTINATION ${destination} COMPONENT ${component})
+endfunction()
+
+# One folder, because gpuctl looks for the other two beside itself.
+install(TARGETS gpujobd gpuctl gpujob-bench COMPONENT programs)
+
+install(TARGETS gpujob EXPORT gpujob
+  LIBRARY COMPONENT library NAMELINK_COMPONENT development
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS gpujob_static COMPONENT development)
+install(FILES client/include/gpujob.h TYPE INCLUDE COMPONENT development)
+install(DIRECTORY client/examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT development
+  USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN *.c PATTERN *.py PATTERN __pycache__ EXCLUDE)
+gpujob_install_template(cmake/gpujob.pc.in ${CMAKE_INSTALL_LIBDIR}/pkgconfig development)
+
+set(package ${CMAKE_INSTALL_LIBDIR}/cmake/gpujob)
+install(EXPORT gpujob NAMESPACE gpujob:: FILE gpujob-targets.cmake DESTINATION ${package} COMPONENT development)
+write_basic_package_version_file(gpujob-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/gpujob-config.cmake ${PROJECT_BINARY_DIR}/gpujob-config-version.cmake
+  DESTINATION ${package} COMPONENT development)
