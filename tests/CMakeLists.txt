@@ -57,6 +57,7 @@ if(NOT GPUJOB_PYTHON)
   gpujob_skip("the tests that need Python" "no python3 has numpy, pyzmq and pytest (set GPUJOB_PYTHON)")
 endif()
 
+add_subdirectory(plugin)
 add_subdirectory(unit)
 add_subdirectory(cli)
 add_subdirectory(reference)

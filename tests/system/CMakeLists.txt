@@ -7,12 +7,13 @@ add_executable(stress stress.c)
 target_link_libraries(stress PRIVATE test_client)
 
 add_executable(test-system
-  harness/daemon.c harness/harness.c harness/process.c harness/raw.c
+  harness/daemon.c harness/harness.c harness/process.c harness/raw.c harness/rig.c
   bad_jobs.c
   clients.c
   crowd.c
   cuda.c
   examples.c
+  globals.c
   jobs.c
   lifetime.c
   memory.c
@@ -21,7 +22,7 @@ add_executable(test-system
   scheduling.c
   startup.c)
 target_link_libraries(test-system PRIVATE test_client PkgConfig::criterion PkgConfig::jansson PkgConfig::zmq)
-add_dependencies(test-system gpujobd gpujob-readout stress)
+add_dependencies(test-system gpujobd gpujob-readout stress test-plugin)
 
 # These suites choose their own transport or need none, so once for each back end is enough.
 set(any_transport "crowd|examples|protocol|startup")

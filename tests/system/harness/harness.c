@@ -66,8 +66,10 @@ const char *output(void)
 
 void skip_unless(bool condition, const char *reason)
 {
-	if (!condition)
-		cr_skip_test("%s", reason);
+	if (condition)
+		return;
+	harness_clean_up(); /* Criterion runs no finalizer after a skip. */
+	cr_skip_test("%s", reason);
 }
 
 static void show_file(const char *name)
