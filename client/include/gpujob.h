@@ -87,15 +87,16 @@ int gpujob_device_wait(gpujob *client, int device, int timeout_ms, gpujob_error 
 
 /* ---- memory ---- */
 
+enum gpujob_memory_kind {
+	GPUJOB_SCRATCH,  /* a buffer that is lost, and says so, if the device's worker is replaced */
+	GPUJOB_CONSTANT, /* one that is restored; jobs write it seldom, and never update it in place */
+	GPUJOB_DURABLE,  /* one that is restored and may be updated by every job */
+	GPUJOB_REGION,   /* shared memory, which a GPU copies in and out around each kernel */
+	GPUJOB_MAPPED,   /* a region that kernels address in place */
+};
+
 typedef struct gpujob_memory_options {
-	enum gpujob_memory_kind {
-		GPUJOB_SCRATCH,  /* a buffer that is lost, and says so, if the device's worker is replaced */
-		GPUJOB_CONSTANT, /* one that is restored; jobs write it seldom, and never update it in place
-				  */
-		GPUJOB_DURABLE,  /* one that is restored and may be updated by every job */
-		GPUJOB_REGION,   /* shared memory, which a GPU copies in and out around each kernel */
-		GPUJOB_MAPPED,   /* a region that kernels address in place */
-	} kind;
+	enum gpujob_memory_kind kind;
 	const char *type;   /* "u8" to "u64", "i8" to "i64", "f16" to "f64", "c64", "c128" or "bool" */
 	uint32_t item_size; /* of elements that have no type; 0 means 1 */
 	uint32_t rank;

@@ -1,14 +1,36 @@
 #include "client/lib/channel.h"
 
+#include <grp.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zmq.h>
 
 #include "proto/fields.h"
 #include "proto/link.h"
 #include "proto/protocol.h"
+
+static int not_permitted(const char *path, gpujob_error *err)
+{
+	struct stat file;
+	if (stat(path, &file) < 0)
+		return fail(err, -EACCES,
+			    "no permission to use %s: a folder on the way to it is closed to you", path);
+
+	char members[1 << 16], number[16];
+	struct group entry, *group = NULL;
+	getgrgid_r(file.st_gid, &entry, members, sizeof members, &group);
+	snprintf(number, sizeof number, "%u", file.st_gid);
+	const char *name = group ? group->gr_name : number;
+	if (!(file.st_mode & S_IWGRP) || group_member(file.st_gid))
+		return fail(err, -EACCES, "no permission to use %s, which has mode %04o and the group %s",
+			    path, file.st_mode & 07777, name);
+	return fail(err, -EACCES,
+		    "no permission to use %s: join the group %s (usermod -aG %s USER), then log in again",
+		    path, name, name);
+}
 
 int unix_connect(const char *path, const char *suffix, int type, gpujob_error *err)
 {
@@ -29,7 +51,7 @@ int unix_connect(const char *path, const char *suffix, int type, gpujob_error *e
 			    "or " PROTOCOL_SOCKET_VARIABLE,
 			    path);
 	if (code == -EACCES)
-		return fail(err, code, "no permission to use %s: join the group that owns it", path);
+		return not_permitted(path, err);
 	return fail(err, code, "cannot connect to %s: %s", path, strerror(-code));
 }
 
