@@ -5,4 +5,6 @@ set_source_files_properties(support/simulator.c PROPERTIES COMPILE_OPTIONS -O3)
 
 add_executable(gpuctl bench.c command.c devices.c help.c interrupt.c kernels.c main.c pipeline.c query.c
   session.c status.c table.c text.c jungfrau/calibration.c jungfrau/convert.c jungfrau/simulate.c)
+target_sources(gpuctl PRIVATE transfer.c buffer/dump.c buffer/files.c buffer/names.c jungfrau/split.c
+  run/binding.c run/run.c run/solve.c ${PROJECT_SOURCE_DIR}/proto/shape.c)
 target_link_libraries(gpuctl PRIVATE formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)

@@ -43,6 +43,8 @@ struct command {
 
 extern const struct command bench_command, devices_command, jungfrau_convert_command,
 	jungfrau_simulate_command, kernels_command, status_command;
+extern const struct command buffer_dump_command, buffer_get_command, buffer_ls_command, buffer_put_command,
+	buffer_rm_command, jungfrau_split_command, run_kernel_command;
 
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */

@@ -13,9 +13,16 @@ static const struct command *const commands[] = {
 	&status_command,
 	&devices_command,
 	&kernels_command,
+	&run_kernel_command,
 	&bench_command,
+	&buffer_put_command,
+	&buffer_get_command,
+	&buffer_dump_command,
+	&buffer_ls_command,
+	&buffer_rm_command,
 	&jungfrau_simulate_command,
 	&jungfrau_convert_command,
+	&jungfrau_split_command,
 	NULL,
 };
 

@@ -61,6 +61,29 @@ def daemon() -> Iterator[str]:
         yield path
 
 
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def any_daemon(request: pytest.FixtureRequest) -> Iterator[str]:
+    """The CPU back end, then two simulated GPUs."""
+    launcher = []
+    if request.param == "cuda":
+        if not os.environ.get("GPUJOB_CUDASIM"):
+            pytest.skip("this build has no CUDA, or the simulator was not found")
+        launcher = [os.environ["GPUJOB_CUDASIM"], "--devices=2", "--memory=128M", "--"]
+    with running_daemon("--backend", request.param, "--pool", "none", launcher=launcher) as path:
+        yield path
+
+
+@pytest.fixture
+def unnamed() -> Iterator[dict[str, str]]:
+    """An environment that names no daemon, with an empty $TMPDIR."""
+    roots = ("/etc", "/lib", "/usr/lib", "/usr/local/lib")
+    units = [unit for root in roots for unit in Path(root).glob("systemd/system/gpujob*.service")]
+    if units or Path("/run/gpujob").exists():
+        pytest.skip("a system daemon is installed")
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        yield {**{k: v for k, v in ENVIRONMENT.items() if k != "GPUJOB_SOCKET"}, "TMPDIR": folder}
+
+
 class Simulation:
     """The files of `gpuctl jungfrau simulate`, and their contents."""
 

@@ -14,6 +14,7 @@ import zmq
 from programs import BIN, ENVIRONMENT, command, gpuctl
 
 COMMANDS = ["status", "devices", "kernels", "jungfrau simulate", "jungfrau convert"]
+COMMANDS += ["run", "jungfrau split", *(f"buffer {verb}" for verb in ("put", "get", "dump", "ls", "rm"))]
 HOSTILE = 'a"\033[2J\n\x9b\u202e%s\u00e9' + "x" * 40
 
 

@@ -179,17 +179,6 @@ def test_a_failed_write_leaves_nothing(daemon, sim, tmp_path):
     assert os.listdir(tmp_path) == []
 
 
-@pytest.fixture
-def unnamed():
-    """An environment that names no daemon, with an empty $TMPDIR."""
-    roots = ("/etc", "/lib", "/usr/lib", "/usr/local/lib")
-    units = [unit for root in roots for unit in Path(root).glob("systemd/system/gpujob*.service")]
-    if units or Path("/run/gpujob").exists():
-        pytest.skip("a system daemon is installed")
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        yield {**{k: v for k, v in ENVIRONMENT.items() if k != "GPUJOB_SOCKET"}, "TMPDIR": folder}
-
-
 def test_a_private_daemon_is_started_and_cleared_away(sim, tmp_path, unnamed):
     result = gpuctl("jungfrau", "convert", *sim.arguments(), "-o", tmp_path / "out.npy", env=unnamed)
     assert "a private one was started" in result.stderr

@@ -84,7 +84,7 @@ SystemTest(startup, auto_falls_back_to_the_cpu_and_says_why)
 	require_text(json_string_value(status("devices.0.backend")), "cpu");
 	const char *note = json_string_value(status("note"));
 	require_why_no_gpu(note);
-	require_eq(program("grep", "--fixed-strings", note, temporary("log")), 0);
+	require_eq(program("grep", "-F", note, temporary("log")), 0);
 	require_service(client_new("on the CPU"));
 }
 
