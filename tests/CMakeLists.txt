@@ -7,6 +7,7 @@ function(gpujob_skip what why)
 endfunction()
 
 add_subdirectory(bench)
+add_subdirectory(fuzz)
 
 if(GPUJOB_TESTS)
   pkg_check_modules(criterion IMPORTED_TARGET criterion)

@@ -1,0 +1,34 @@
+/* Any bytes as a file of frames, of constants, or a mask. */
+#include "client/formats/maps.h"
+#include "tests/fuzz/fuzz.h"
+
+enum { ROWS = 2, COLUMNS = 4 };
+
+static void read_frames(const char *path, struct frame_shape shape)
+{
+	struct frames *frames;
+	if (frames_open(&path, 1, shape, &frames, NULL) < 0)
+		return;
+	uint16_t batch[3][ROWS * COLUMNS];
+	uint64_t count = 0;
+	for (int got; (got = frames_read(frames, *batch, 3, NULL)) > 0;)
+		count += (uint64_t)got;
+	FUZZ_REQUIRE(count == frames_info(frames)->count);
+	frames_close(frames);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static const char *const names[] = { "input.npy", "input.dat", "input.bin" };
+	const struct frame_shape shape = { ROWS, COLUMNS };
+	for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+		const char *path = fuzz_file(names[i], data, size);
+		struct array array;
+		read_frames(path, shape);
+		if (maps_load(path, "gain", shape, (const unsigned[]){ 1, 3, 4, 0 }, &array, NULL) == 0)
+			array_free(&array);
+		if (mask_load(path, shape, &array, NULL) == 0)
+			array_free(&array);
+	}
+	return 0;
+}

@@ -1,0 +1,33 @@
+/* Any header and data as a .npy file. What loads must come back the same when it is saved and loaded again.
+ */
+#include <string.h>
+#include <sys/param.h>
+
+#include "client/formats/npy.h"
+#include "tests/fuzz/fuzz.h"
+
+static void require_round_trip(const struct array *array)
+{
+	struct array again;
+	const char *path = fuzz_file("saved.npy", "", 0);
+	remove(path);
+	FUZZ_REQUIRE(npy_save(path, NULL, &array->layout, array->data, NULL) == 0 &&
+		     npy_load(path, &again, NULL) == 0);
+	uint64_t bytes = layout_bytes(&array->layout);
+	FUZZ_REQUIRE(layout_bytes(&again.layout) == bytes &&
+		     (!bytes || memcmp(again.data, array->data, bytes) == 0));
+	array_free(&again);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct array array;
+	gpujob_error err = { 0 };
+	if (npy_load(fuzz_file("input.npy", data, size), &array, &err) < 0) {
+		FUZZ_REQUIRE(strstr(err.message, "input.npy"));
+		return 0;
+	}
+	require_round_trip(&array);
+	array_free(&array);
+	return 0;
+}
