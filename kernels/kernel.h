@@ -11,6 +11,8 @@
 
 #ifdef __CUDACC__
 #define KERNEL_INLINE static __device__ __forceinline__
+#elif defined(KERNEL_SANITIZED) /* instrumenting every specialised copy takes minutes */
+#define KERNEL_INLINE static inline __attribute__((unused))
 #else
 #define KERNEL_INLINE static inline __attribute__((always_inline, unused))
 #endif
