@@ -15,6 +15,8 @@ enum { KIB = 1 << 10, MIB = 1 << 20, BENCH_DEVICE = 0 };
 /* Long enough for any job here, and short enough that a stuck daemon ends in a message. */
 enum { PATIENCE_MS = 60 * 1000 };
 
+enum { PACE_HZ = 2000 }; /* a JUNGFRAU module's frame rate */
+
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 
 struct bench {
@@ -38,3 +40,6 @@ bench_case bench_jungfrau, bench_jungfrau_zeromq;         /* jungfrau.c */
 bench_case bench_copy, bench_strided;                     /* copy.c */
 bench_case bench_launch;                                  /* launch.c */
 bench_case bench_upload;                                  /* upload.c */
+bench_case bench_chaos;                                   /* chaos.c */
+bench_case bench_fairness;                                /* fairness.c */
+bench_case bench_idle_clients;                            /* idle.c */

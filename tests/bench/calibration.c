@@ -58,7 +58,7 @@ int calibration_prepare(const struct calibration *calibration, gpujob *client, g
 	if (rc >= 0)
 		rc = load(&loader, calibration->mask, pixels, &loader.mask, err);
 	if (rc >= 0)
-		rc = gpujob_buffer_new(client, BENCH_DEVICE, pixels * TABLE_BYTES_PER_PIXEL, table, err);
+		rc = gpujob_constant_new(client, BENCH_DEVICE, pixels * TABLE_BYTES_PER_PIXEL, table, err);
 	if (rc < 0)
 		return rc;
 

@@ -4,18 +4,22 @@
 #include <unistd.h>
 #include <zmq.h>
 
+struct body {
+	uint64_t number;
+	char rest[56];
+};
+
 static int zeromq_failed(const struct echo *echo, gpujob_error *err)
 {
 	return fail(err, last_error(), "the ZeroMQ echo on %s failed: %s", echo->endpoint,
 		    zmq_strerror(errno));
 }
 
-/* A DEALER on both sides and eight bytes in one frame: nothing that ZeroMQ does is cheaper. */
-static int open_socket(struct echo *echo, int (*attach)(void *, const char *), gpujob_error *err)
+static int open_socket(struct echo *echo, int type, int (*attach)(void *, const char *), gpujob_error *err)
 {
 	int zero = 0;
 	echo->zmq = zmq_ctx_new();
-	echo->socket = echo->zmq ? zmq_socket(echo->zmq, ZMQ_DEALER) : NULL;
+	echo->socket = echo->zmq ? zmq_socket(echo->zmq, type) : NULL;
 	if (!echo->socket || zmq_setsockopt(echo->socket, ZMQ_LINGER, &zero, sizeof zero) < 0 ||
 	    zmq_setsockopt(echo->socket, ZMQ_SNDHWM, &zero, sizeof zero) < 0 ||
 	    zmq_setsockopt(echo->socket, ZMQ_RCVHWM, &zero, sizeof zero) < 0 ||
@@ -27,16 +31,21 @@ static int open_socket(struct echo *echo, int (*attach)(void *, const char *), g
 static int peer_open(void *context, unsigned member, gpujob_error *err)
 {
 	(void)member;
-	return open_socket(context, zmq_bind, err);
+	return open_socket(context, ZMQ_ROUTER, zmq_bind, err);
 }
 
 static int peer_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 {
 	const struct echo *echo = context;
-	for (uint64_t i = 0, number = first; i < count; i++)
-		if (zmq_recv(echo->socket, &number, sizeof number, 0) < 0 ||
-		    zmq_send(echo->socket, &number, sizeof number, 0) < 0)
+	for (uint64_t number = first; number - first < count; number++) {
+		char sender[256];
+		struct body body;
+		int length = zmq_recv(echo->socket, sender, sizeof sender, 0);
+		if (length < 0 || zmq_recv(echo->socket, &body, sizeof body, 0) < 0 ||
+		    zmq_send(echo->socket, sender, (size_t)length, ZMQ_SNDMORE) < 0 ||
+		    zmq_send(echo->socket, &body, sizeof body, 0) < 0)
 			return zeromq_failed(echo, err);
+	}
 	return 0;
 }
 
@@ -47,7 +56,7 @@ int echo_start(struct echo *echo, gpujob_error *err)
 	echo->peer = (struct crew){ .open = peer_open, .run = peer_run, .context = echo };
 	int rc = crew_start(&echo->peer, 1, err);
 	if (rc >= 0)
-		rc = open_socket(echo, zmq_connect, err);
+		rc = open_socket(echo, ZMQ_DEALER, zmq_connect, err);
 	if (rc < 0)
 		return rc;
 	int patience = PATIENCE_MS;
@@ -68,14 +77,16 @@ void echo_stop(struct echo *echo)
 int echo_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 {
 	const struct echo *echo = context;
-	uint64_t sent = first, end = first + count, number;
+	uint64_t sent = first, end = first + count;
+	struct body reply;
 	for (uint64_t due = first; due < end; due++) {
 		for (; sent < end && sent - due < echo->window; sent++)
-			if (zmq_send(echo->socket, &sent, sizeof sent, 0) < 0)
+			if (zmq_send(echo->socket, &(struct body){ .number = sent }, sizeof(struct body), 0) <
+			    0)
 				return zeromq_failed(echo, err);
-		if (zmq_recv(echo->socket, &number, sizeof number, 0) < 0)
+		if (zmq_recv(echo->socket, &reply, sizeof reply, 0) < 0)
 			return zeromq_failed(echo, err);
-		if (number != due)
+		if (reply.number != due)
 			return fail(err, -EPROTO, "the ZeroMQ echo lost message %" PRIu64, due);
 	}
 	return 0;

@@ -1,4 +1,5 @@
-/* The baseline for empty jobs: a second process that sends each ZeroMQ message straight back, over ipc. */
+/* The baseline for empty jobs: a second process that sends each ZeroMQ message straight back, over ipc.
+ * As in a plain ZeroMQ service, a DEALER asks and a ROUTER answers. A message has 64 bytes. */
 #pragma once
 
 #include "tests/bench/crew.h"

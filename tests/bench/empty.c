@@ -7,20 +7,12 @@
 #include "tests/bench/feed.h"
 #include "tests/bench/report.h"
 
-enum { PACE_HZ = 2000, PIPELINE_WINDOW = 1024 };
-
 static const char round_trip_baseline[] = "bare ZeroMQ ipc echo";
-
-static int submit_nop(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err)
-{
-	(void)context;
-	return gpujob_nop(queue, number, err);
-}
 
 static int open_both(const struct bench *bench, uint32_t window, struct feed *ring, struct echo *echo,
 		     gpujob_error *err)
 {
-	*ring = (struct feed){ .window = window, .submit = submit_nop };
+	*ring = (struct feed){ .window = window, .submit = feed_nop };
 	echo->window = window;
 	int rc = echo_start(echo, err);
 	return rc < 0 ? rc : feed_open(ring, bench->client, GPUJOB_RING, err);
@@ -46,28 +38,39 @@ int bench_roundtrip(const struct bench *bench, gpujob_error *err)
 	return 0;
 }
 
-int bench_pipelined(const struct bench *bench, gpujob_error *err)
+/* Both sides of a row keep the same number in flight. */
+static int pipelined(const struct bench *bench, uint32_t window, const char *suffix, gpujob_error *err)
 {
 	__attribute__((cleanup(echo_stop))) struct echo echo = { 0 };
-	struct feed ring, json = { .window = PIPELINE_WINDOW, .submit = submit_nop };
+	struct feed ring, json = { .window = window, .submit = feed_nop };
 	struct runner runners[] = { { .run = feed_run, .context = &ring },
 				    { .run = feed_run, .context = &json },
 				    { .run = echo_run, .context = &echo } };
-	int rc = open_both(bench, PIPELINE_WINDOW, &ring, &echo, err);
+	int rc = open_both(bench, window, &ring, &echo, err);
 	if (rc >= 0)
 		rc = feed_open(&json, bench->client, GPUJOB_ZEROMQ, err);
 	if (rc >= 0)
-		rc = race(runners, LENGTH(runners), PIPELINE_WINDOW, 2 * bench->seconds, err);
+		rc = race(runners, LENGTH(runners), window, 2 * bench->seconds, err);
 	if (rc < 0)
 		return rc;
-	const char *names[] = { "pipelined/ring", "pipelined/zeromq" };
-	for (size_t i = 0; i < LENGTH(names); i++)
-		report(bench, &(struct row){ .name = names[i],
+	const char *transports[] = { "ring", "zeromq" };
+	for (size_t i = 0; i < LENGTH(transports); i++) {
+		char name[32], baseline[64];
+		snprintf(name, sizeof name, "pipelined/%s%s", transports[i], suffix);
+		snprintf(baseline, sizeof baseline, "%s, %u in flight", round_trip_baseline, window);
+		report(bench, &(struct row){ .name = name,
 					     .unit = "jobs/s",
 					     .value = runners[i].rate,
-					     .baseline = "bare ZeroMQ ipc echo, pipelined",
+					     .baseline = baseline,
 					     .baseline_value = runners[2].rate });
+	}
 	return 0;
+}
+
+int bench_pipelined(const struct bench *bench, gpujob_error *err)
+{
+	int rc = pipelined(bench, 64, "", err);
+	return rc < 0 ? rc : pipelined(bench, 1024, "/1024", err);
 }
 
 /* One side of the paced comparison, with its totals over all rounds. */

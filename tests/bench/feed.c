@@ -10,6 +10,22 @@ int feed_open(struct feed *feed, gpujob *client, enum gpujob_transport transport
 	return gpujob_queue_new(client, BENCH_DEVICE, &options, &feed->queue, err);
 }
 
+int feed_nop(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err)
+{
+	(void)context;
+	return gpujob_nop(queue, number, err);
+}
+
+int feed_check(const gpujob_completion *done, uint64_t due, gpujob_error *err)
+{
+	if (done->error.code < 0)
+		return fail(err, done->error.code, "a job failed: %s", done->error.message);
+	if (done->tag != due)
+		return fail(err, -EPROTO, "job %" PRIu64 " completed in place of job %" PRIu64, done->tag,
+			    due);
+	return 0;
+}
+
 /* Returns how many jobs it reaped. */
 static int reap(const struct feed *feed, uint64_t due, gpujob_error *err)
 {
@@ -19,12 +35,9 @@ static int reap(const struct feed *feed, uint64_t due, gpujob_error *err)
 		return fail(err, -ETIMEDOUT, "job %" PRIu64 " did not complete in %d s", due,
 			    PATIENCE_MS / 1000);
 	for (int i = 0; i < count; i++, due++) {
-		if (done[i].error.code < 0)
-			return fail(err, done[i].error.code, "a job failed: %s", done[i].error.message);
-		if (done[i].tag != due)
-			return fail(err, -EPROTO, "job %" PRIu64 " completed in place of job %" PRIu64,
-				    done[i].tag, due);
-		int rc = feed->finished ? feed->finished(feed->context, due, err) : 0;
+		int rc = feed_check(&done[i], due, err);
+		if (rc >= 0 && feed->finished)
+			rc = feed->finished(feed->context, due, err);
 		if (rc < 0)
 			return rc;
 	}

@@ -18,3 +18,9 @@ int feed_open(struct feed *feed, gpujob *client, enum gpujob_transport transport
 
 /* The context is a struct feed. */
 work feed_run;
+
+/* Submits empty jobs. */
+int feed_nop(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err);
+
+/* Fails unless the job succeeded and has the tag `due`. */
+int feed_check(const gpujob_completion *done, uint64_t due, gpujob_error *err);

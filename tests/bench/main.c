@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/gpuctl/query.h"
 #include "tests/bench/bare_gpu.h"
 #include "tests/bench/guard.h"
 #include "tests/bench/report.h"
@@ -14,6 +15,7 @@ static const struct bench_case_row {
 	const char *name, *help;
 	bench_case *run;
 	bool needs_gpu;
+	bool only_if_named;
 } cases[] = {
 	{ "roundtrip", "an empty job through the ring, back to back", .run = bench_roundtrip },
 	{ "paced", "the same at 2 kHz, where both sides may sleep", .run = bench_paced },
@@ -24,6 +26,10 @@ static const struct bench_case_row {
 	{ "strided", "copies of rows from 2 bytes to 1 MiB wide", .run = bench_strided },
 	{ "launch", "the round trip of a small kernel", .run = bench_launch, .needs_gpu = true },
 	{ "upload", "1 MiB frames from eight processes", .run = bench_upload, .needs_gpu = true },
+	{ "fairness", "a 2 kHz client's p99 beside a flood of large jobs", .run = bench_fairness },
+	{ "idle-clients", "empty jobs beside 255 idle clients", .run = bench_idle_clients },
+	{ "chaos", "faults and kills, always in a daemon of its own", .run = bench_chaos,
+	  .only_if_named = true },
 };
 
 struct plan {
@@ -36,7 +42,7 @@ static void print_help(void)
 {
 	puts("usage: gpuctl bench [CASE...] [OPTION...]\n\n"
 	     "Times jobs through the daemon, each beside a baseline from the same run.\n"
-	     "With no CASE it runs all that suit the device, in about a minute.\n");
+	     "With no CASE it runs all that suit the device but chaos, in about a minute.\n");
 	for (size_t i = 0; i < LENGTH(cases); i++)
 		printf("  %-20s%s%s\n", cases[i].name, cases[i].help,
 		       cases[i].needs_gpu ? " (GPU only)" : "");
@@ -149,12 +155,10 @@ static int parse(int argc, char **argv, struct plan *plan, gpujob_error *err)
 /* Fills in who serves the jobs. */
 static int survey(struct bench *bench, int *native_handle, gpujob_error *err)
 {
-	char *text;
-	int rc = gpujob_query(bench->socket, "status", &text, err);
+	json_t *status;
+	int rc = query(bench->socket, "status", &status, err);
 	if (rc < 0)
 		return rc;
-	json_t *status = json_loads(text, 0, NULL);
-	free(text);
 	const char *backend, *name, *detail;
 	json_t *device = json_array_get(json_object_get(status, "devices"), BENCH_DEVICE);
 	bench->supervisor = (pid_t)json_integer_value(json_object_get(status, "pid"));
@@ -222,7 +226,9 @@ static int run_plan(void *context, const char *socket)
 
 	int status = EXIT_SUCCESS;
 	for (size_t i = 0; i < LENGTH(cases); i++) {
-		bool wanted = plan->any_named ? plan->named[i] : bench->gpu || !cases[i].needs_gpu;
+		bool wanted = plan->any_named
+				      ? plan->named[i]
+				      : !cases[i].only_if_named && (bench->gpu || !cases[i].needs_gpu);
 		if (!wanted || run_case(bench, &cases[i], &err) >= 0)
 			continue;
 		fprintf(stderr, "gpujob-bench: %s: %s\n", cases[i].name, err.message);

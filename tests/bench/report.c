@@ -8,10 +8,10 @@ static double ratio(const struct row *row)
 	return row->is_time ? row->baseline_value / row->value : row->value / row->baseline_value;
 }
 
-/* Three significant digits or more, and no exponent. */
+/* A whole number, or three significant digits or more. No exponent. */
 static int decimals(double value)
 {
-	return value >= 100 ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3;
+	return value >= 100 || value == floor(value) ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3;
 }
 
 void report_heading(const struct bench *bench)
@@ -33,6 +33,12 @@ static void print_for_people(const struct row *row)
 			printf("    %-30s %.*f\n", extra->name, decimals(extra->value), extra->value);
 }
 
+/* A count keeps all its digits. */
+static json_t *exact(double value)
+{
+	return value == floor(value) && value < 0x1p53 ? json_integer((json_int_t)value) : json_real(value);
+}
+
 static void print_for_scripts(const struct bench *bench, const struct row *row)
 {
 	json_t *object = json_pack("{ss sf ss ss sf sf ss ss ss sb}", "name", row->name, "value", row->value,
@@ -41,7 +47,7 @@ static void print_for_scripts(const struct bench *bench, const struct row *row)
 				   "device", bench->device, "detail", bench->detail, "quick", bench->quick);
 	for (const struct extra *extra = row->extras; extra->name; extra++)
 		if (!isnan(extra->value))
-			json_object_set_new(object, extra->name, json_real(extra->value));
+			json_object_set_new(object, extra->name, exact(extra->value));
 	json_dumpf(object, stdout, JSON_REAL_PRECISION(6));
 	putchar('\n');
 	json_decref(object);

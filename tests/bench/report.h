@@ -8,9 +8,10 @@ struct row {
 	double value, baseline_value;
 	bool is_time; /* less is better */
 	struct extra {
-		const char *name; /* ends in its unit; the list ends at the first NULL */
-		double value;     /* left out if it is NAN */
-	} extras[8];
+		const char
+			*name; /* ends in its unit, unless it is a count; the list ends at the first NULL */
+		double value;  /* left out if it is NAN */
+	} extras[12];
 };
 
 void report_heading(const struct bench *bench);

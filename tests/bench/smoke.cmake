@@ -1,9 +1,10 @@
 # Runs every case with small sizes, and checks that the expected rows come out well formed. It judges no speed.
-#   cmake -DBENCH=gpujob-bench -DBACKEND=cpu|cuda [-DCUDASIM=cudasim-run] -P smoke.cmake
+#   cmake -DBENCH=gpujob-bench -DBACKEND=cpu|cuda [-DCUDASIM=cudasim-run] [-DCASE=chaos] -P smoke.cmake
 cmake_minimum_required(VERSION 3.21)
 
 set(missing roundtrip paced pipelined/ring pipelined/zeromq jungfrau/1 jungfrau/32 jungfrau/single
-  jungfrau-zeromq/1 jungfrau-zeromq/32)
+  jungfrau-zeromq/1 jungfrau-zeromq/32 fairness/empty fairness/jungfrau idle-clients/roundtrip
+  idle-clients/pipelined)
 if(BACKEND STREQUAL cuda)
   list(APPEND missing copy/up/1KiB copy/down/64KiB strided/up/2B strided/up/1MiB launch upload/8-clients)
   set(launcher ${CUDASIM} --)
@@ -11,8 +12,12 @@ else()
   list(APPEND missing copy/1KiB copy/64KiB strided/2B strided/1MiB)
 endif()
 
+if(CASE STREQUAL chaos)
+  set(missing chaos/pause)
+endif()
+
 unset(ENV{GPUJOB_SOCKET})
-execute_process(COMMAND ${launcher} ${BENCH} --quick --json --backend ${BACKEND}
+execute_process(COMMAND ${launcher} ${BENCH} ${CASE} --quick --json --backend ${BACKEND}
   OUTPUT_VARIABLE output ERROR_VARIABLE complaints RESULT_VARIABLE failed)
 if(failed OR complaints)
   message(FATAL_ERROR "gpujob-bench ended with ${failed}:\n${complaints}")
@@ -32,6 +37,11 @@ foreach(line IN LISTS lines)
       message(FATAL_ERROR "${key} is not a positive number in ${line}")
     endif()
   endforeach()
+  string(JSON submitted ERROR_VARIABLE uncounted GET "${line}" submitted)
+  string(JSON completed ERROR_VARIABLE uncounted GET "${line}" completed)
+  if(name MATCHES "^(chaos|fairness)" AND NOT (submitted GREATER 0 AND completed EQUAL submitted))
+    message(FATAL_ERROR "not every job was done in ${line}")
+  endif()
   list(REMOVE_ITEM missing ${name})
 endforeach()
 if(missing)

@@ -1,10 +1,14 @@
+# A third argument names a case that runs only when it is named.
 function(gpujob_bench_test backend labels)
-  add_test(NAME bench.${backend} COMMAND ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:gpujob-bench>
+  string(JOIN . name bench ${ARGN} ${backend})
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -DBENCH=$<TARGET_FILE:gpujob-bench> -DCASE=${ARGN}
     -DBACKEND=${backend} -DCUDASIM=${GPUJOB_CUDASIM} -P ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/smoke.cmake)
-  set_tests_properties(bench.${backend} PROPERTIES LABELS "${labels}" TIMEOUT 300)
+  set_tests_properties(${name} PROPERTIES LABELS "${labels}" TIMEOUT 300)
 endfunction()
 
 gpujob_bench_test(cpu system)
+gpujob_bench_test(cpu system chaos)
 if(GPUJOB_CUDASIM)
   gpujob_bench_test(cuda "system;cuda")
+  gpujob_bench_test(cuda "system;cuda" chaos)
 endif()
