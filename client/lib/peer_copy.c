@@ -106,6 +106,14 @@ static int check_range(const gpujob_view *view, const gpujob_memory *memory, con
 	return 0;
 }
 
+/* A copy from no memory fails in the destination's worker, which then knows that those bytes are lost. */
+static void poison_destination(const struct crossing *crossing)
+{
+	gpujob_view nothing = crossing->to;
+	nothing.handle = 0;
+	gpujob_copy_view(crossing->uploads, 0, &crossing->to, &nothing, NULL);
+}
+
 static int cross(void *argument, gpujob_error *err)
 {
 	struct crossing *crossing = argument;
@@ -131,6 +139,8 @@ static int cross(void *argument, gpujob_error *err)
 		if (rc == 0)
 			rc = ship_all(crossing, err);
 	}
+	if (rc < 0)
+		poison_destination(crossing);
 	int uploaded = gpujob_queue_wait(crossing->uploads, GPUJOB_FOREVER, rc < 0 ? NULL : err);
 	return rc < 0 ? rc : uploaded;
 }
@@ -163,6 +173,10 @@ int peer_copy(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, const gp
 	if (to->item_size == 0 || plan.to.item_size > BERTH_BYTES)
 		return fail(err, -EINVAL, "item_size: must be from 1 to %d for five axes between devices",
 			    BERTH_BYTES);
+	if (queue->published && to->handle == queue->published)
+		return fail(err, -EXDEV,
+			    "to: subscribers would miss a copy from another device to the published region; "
+			    "copy to a buffer on the queue's device first");
 	int rc = client_check(queue->client, err);
 	if (rc < 0)
 		return rc;

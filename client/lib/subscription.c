@@ -31,7 +31,10 @@ int gpujob_publish(gpujob_queue *queue, const char *name, gpujob_memory *region,
 	json_t *fields = json_pack("{s:I, s:s, s:I, s:b, s:b}", "queue", (json_int_t)queue->handle, "name",
 				   name, "region", (json_int_t)region->view.handle, "shared",
 				   flags & GPUJOB_SHARED, "await_writer", flags & GPUJOB_AWAIT_WRITER);
-	return client_request(queue->client, "publish", fields, NULL, err);
+	int rc = client_request(queue->client, "publish", fields, NULL, err);
+	if (rc == 0)
+		queue->published = region->view.handle;
+	return rc;
 }
 
 static void unmap(gpujob_subscription *subscription)
