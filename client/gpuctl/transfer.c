@@ -63,12 +63,15 @@ struct layout layout_of_buffer(const gpujob_memory *buffer)
 	return layout;
 }
 
-int buffer_name_check(gpujob *client, const char *name, gpujob_error *err)
+int buffer_name_check(gpujob *client, const char *name, bool replace, gpujob_error *err)
 {
 	gpujob_memory *existing;
-	if (gpujob_buffer_open(client, name, &existing, NULL) < 0)
-		return 0; /* whatever else is wrong shows when the name is given */
+	int rc = gpujob_buffer_open(client, name, &existing, err);
+	if (rc < 0)
+		return rc == -ENOENT ? 0 : rc;
 	gpujob_memory_free(existing);
+	if (replace)
+		return 0;
 	return fail(err, -EEXIST, "buffer %s already exists; choose another name, or replace it with --force",
 		    name);
 }

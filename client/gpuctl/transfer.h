@@ -14,8 +14,8 @@ void layout_set_type(struct layout *layout, const char *type, uint32_t item_size
 
 struct layout layout_of_buffer(const gpujob_memory *buffer);
 
-/* -EEXIST, with advice, if a buffer has this name. Saves filling one that could not be named. */
-int buffer_name_check(gpujob *client, const char *name, gpujob_error *err);
+/* Refuses a name that is unfit, or taken and not to be replaced. Saves filling a buffer in vain. */
+int buffer_name_check(gpujob *client, const char *name, bool replace, gpujob_error *err);
 
 /* Fills a buffer that has the file's size and no padding. */
 int upload_npy(gpujob *client, struct npy_reader *from, gpujob_memory *to, gpujob_error *err);

@@ -141,4 +141,5 @@ def test_buffers_are_listed_and_removed(buffer, put, tmp_path):
 def test_wrong_usage(buffer, put):
     assert "name comes first" in buffer("put", "in.npy", "x", status=2).stderr
     assert ".npy" in buffer("get", "x", "out.txt", status=2).stderr
+    assert "letters, digits" in put(np.arange(2), name="two words", status=1).stderr
     assert "device" in put(np.arange(2), "--device", 9, status=1).stderr

@@ -7,22 +7,35 @@ add_executable(stress stress.c)
 target_link_libraries(stress PRIVATE test_client)
 
 add_executable(test-system
-  harness/daemon.c harness/harness.c harness/process.c harness/raw.c harness/rig.c
+  harness/daemon.c harness/harness.c harness/mirror.c harness/process.c harness/producer.c harness/raw.c
+  harness/rig.c
+  allocation.c
   bad_jobs.c
+  blocking.c
+  boxes.c
   clients.c
   crowd.c
   cuda.c
+  devices.c
+  events.c
   examples.c
+  geometry.c
   globals.c
+  huge.c
   jobs.c
   lifetime.c
   memory.c
+  names.c
+  programs.c
   protocol.c
+  publishing.c
   queues.c
   scheduling.c
-  startup.c)
+  startup.c
+  tasks.c
+  writers.c)
 target_link_libraries(test-system PRIVATE test_client PkgConfig::criterion PkgConfig::jansson PkgConfig::zmq)
-add_dependencies(test-system gpujobd gpujob-readout stress test-plugin)
+add_dependencies(test-system gpujobd gpujob-readout gpujob-writer stress test-plugin)
 
 # These suites choose their own transport or need none, so once for each back end is enough.
 set(any_transport "crowd|examples|protocol|startup")

@@ -17,7 +17,7 @@ static int store(const struct call *call, gpujob *client, int device, struct npy
 	unsigned flags = (force ? GPUJOB_REPLACE : 0) | (call_text(call, OPTION_SHARED) ? GPUJOB_SHARED : 0);
 	enum gpujob_memory_kind kind = call_text(call, OPTION_DURABLE) ? GPUJOB_DURABLE : GPUJOB_CONSTANT;
 	gpujob_memory *buffer = NULL;
-	int rc = force ? 0 : buffer_name_check(client, name, err);
+	int rc = buffer_name_check(client, name, force, err);
 	if (rc == 0)
 		rc = buffer_for_layout(client, device, kind, &reader->header.layout, &buffer, err);
 	if (rc == 0)

@@ -104,8 +104,8 @@ static int claim_output(struct run *run, struct parameter *param, struct operand
 	if (!param->writes)
 		return 0;
 	if (!param->is_file)
-		return param->reads || run->force ? 0
-						  : buffer_name_check(run->session.client, param->value, err);
+		return param->reads ? 0
+				    : buffer_name_check(run->session.client, param->value, run->force, err);
 	const char *inputs[JOB_MAX_ARGS];
 	struct output_options options = { .replace = run->force || param->reads, .inputs = inputs };
 	for (unsigned i = 0; i < run->binding.count; i++)
