@@ -3,3 +3,5 @@ target_link_libraries(kernels PUBLIC m)
 
 gpujob_kernel_family(memory)
 gpujob_kernel_family(jungfrau)
+gpujob_kernel_family(cms)
+gpujob_per_isa(kernels kernels_cms_cluster cms/cluster_cpu.c)

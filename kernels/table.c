@@ -4,10 +4,12 @@
 
 extern const struct kernel_family memory_family;
 extern const struct kernel_family jungfrau_family;
+extern const struct kernel_family cms_family;
 
 static const struct kernel_family *const built_in[] = {
 	&memory_family,
 	&jungfrau_family,
+	&cms_family,
 };
 enum { BUILT_IN_COUNT = sizeof built_in / sizeof(struct kernel_family *) };
 

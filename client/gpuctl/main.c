@@ -23,6 +23,7 @@ static const struct command *const commands[] = {
 	&jungfrau_simulate_command,
 	&jungfrau_convert_command,
 	&jungfrau_split_command,
+	&cms_digi_command,
 	NULL,
 };
 
