@@ -107,10 +107,11 @@ static bool handle_message(struct pump *pump, json_t *message)
 	return goes_on;
 }
 
+/* Unless the queue is being freed, which hangs the bell up. */
 static void hear_last_words(struct pump *pump)
 {
 	json_t *message;
-	while (channel_await(pump->channel, -1, LAST_WORDS_MS, &message, NULL) == 0 &&
+	while (channel_await(pump->channel, pump->bell, LAST_WORDS_MS, &message, NULL) == 0 &&
 	       handle_message(pump, message))
 		continue;
 }

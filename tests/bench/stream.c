@@ -1,6 +1,7 @@
 #include "tests/bench/stream.h"
 
 #include "proto/clock.h"
+#include "tests/bench/bench.h"
 
 /* The region has WINDOW frames, and then room for as many results. */
 enum { WINDOW = 16, SCALE = 3, ADD = 7 };

@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "tests/bench/bench.h"
+#include "gpujob.h"
 
 /* In memory that is shared with the process that watches. */
 struct score {

@@ -9,6 +9,7 @@ target_link_libraries(stress PRIVATE test_client)
 add_executable(test-system
   harness/daemon.c harness/harness.c harness/mirror.c harness/process.c harness/producer.c harness/raw.c
   harness/rig.c
+  harness/innocents.c ../bench/stream.c
   allocation.c
   bad_jobs.c
   blocking.c
@@ -19,26 +20,33 @@ add_executable(test-system
   devices.c
   events.c
   examples.c
+  fairness.c
+  floods.c
   geometry.c
   globals.c
   huge.c
   jobs.c
   lifetime.c
+  limits.c
   memory.c
+  misbehaviour.c
   names.c
   programs.c
   protocol.c
   publishing.c
   queues.c
+  recovery.c
   scheduling.c
   startup.c
+  storms.c
   tasks.c
+  users.c
   writers.c)
-target_link_libraries(test-system PRIVATE test_client PkgConfig::criterion PkgConfig::jansson PkgConfig::zmq)
+target_link_libraries(test-system PRIVATE test_client proto PkgConfig::criterion PkgConfig::zmq)
 add_dependencies(test-system gpujobd gpujob-readout gpujob-writer stress test-plugin)
 
 # These suites choose their own transport or need none, so once for each back end is enough.
-set(any_transport "crowd|examples|protocol|startup")
+set(any_transport "crowd|examples|floods|limits|protocol|startup|storms")
 
 function(gpujob_system_test backend transport seed left_out)
   add_test(NAME system.${backend}.${transport} COMMAND test-system --jobs 2 --filter "!(${left_out})/*")

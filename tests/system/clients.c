@@ -21,21 +21,10 @@ static void hoard(int ending)
 		client_close(client);
 }
 
-/* Connections that asked for the status close a moment after the answer. */
-static struct usage settled_usage(void)
-{
-	struct usage usage;
-	do {
-		usage = daemon_usage();
-		sleep_ms(50);
-	} while (daemon_usage().descriptors != usage.descriptors);
-	return usage;
-}
-
 SystemTest(clients, one_that_closes_exits_or_is_killed_gives_everything_back)
 {
 	daemon_start(.args = "--pool 1x1M");
-	struct usage before = settled_usage();
+	struct usage before = daemon_settled_usage();
 
 	for (int round = 0; round < 2 * ENDINGS; round++) {
 		pid_t pid = child_start(hoard, round % ENDINGS);

@@ -44,6 +44,7 @@ static void add_words(struct command *command, const char *text)
 static pid_t launch(struct daemon_options options, const char *log, const char *stats)
 {
 	struct command command = { 0 };
+	add_words(&command, options.launcher);
 	if (on_simulator()) {
 		add(&command, setting("GPUJOB_CUDASIM", NULL));
 		add(&command, format("--stats=%s", stats));
@@ -54,7 +55,7 @@ static pid_t launch(struct daemon_options options, const char *log, const char *
 	}
 	add(&command, built("bin/gpujobd"));
 	add_words(&command, on_cuda() ? "--backend cuda" : "--backend cpu");
-	add_words(&command, "--threads 2 --pool none");
+	add_words(&command, options.default_pool ? "--threads 2" : "--threads 2 --pool none");
 	add_words(&command, options.args);
 	return program_start(command.argv, log);
 }
@@ -87,10 +88,15 @@ void daemon_start_with(struct daemon_options options)
 	require_text(json_string_value(status("devices.0.state")), "up");
 }
 
-int daemon_attempt_with(struct daemon_options options)
+pid_t daemon_launch_with(struct daemon_options options)
 {
 	unlink(temporary("output"));
-	pid_t pid = launch(options, temporary("output"), temporary("attempt-stats"));
+	return launch(options, temporary("output"), temporary("attempt-stats"));
+}
+
+int daemon_attempt_with(struct daemon_options options)
+{
+	pid_t pid = daemon_launch_with(options);
 	eventually(process_ended(pid));
 	return child_wait(pid);
 }
@@ -166,6 +172,25 @@ struct usage daemon_usage(void)
 	return usage;
 }
 
+struct usage daemon_settled_usage(void)
+{
+	struct usage usage;
+	do {
+		usage = daemon_usage();
+		sleep_ms(50);
+	} while (daemon_usage().descriptors != usage.descriptors);
+	return usage;
+}
+
+void require_memory_within(struct usage before, uint64_t slack)
+{
+#ifndef __SANITIZE_ADDRESS__
+	uint64_t now = daemon_usage().private_bytes;
+	require_that(now < before.private_bytes + slack, "the daemon's memory grew from %ju to %ju bytes",
+		     (uintmax_t)before.private_bytes, (uintmax_t)now);
+#endif
+}
+
 pid_t worker_pid(void)
 {
 	pid_t pid = (pid_t)status_number("devices.0.worker_pid");
@@ -184,6 +209,13 @@ void worker_resume(void)
 {
 	require(paused_worker > 0 && kill(paused_worker, SIGCONT) == 0);
 	paused_worker = 0;
+}
+
+void worker_replace(void)
+{
+	int64_t restarts = status_number("devices.0.restarts");
+	require(kill(worker_pid(), SIGKILL) == 0);
+	eventually(status_number("devices.0.restarts") > restarts && status_number("healthy"));
 }
 
 json_t *json_at(json_t *json, const char *path)

@@ -9,6 +9,8 @@
 struct daemon_options {
 	const char *args;      /* for gpujobd; by default there is no pool */
 	const char *simulator; /* for cudasim-run, if it is in use */
+	const char *launcher;  /* a command to run it all under */
+	bool default_pool;
 };
 
 bool on_cuda(void);
@@ -17,6 +19,10 @@ bool on_simulator(void);
 /* Starts the daemon and waits until it is ready: `daemon_start(.args = "--pool 2x1M")`. */
 #define daemon_start(...) daemon_start_with((struct daemon_options){ __VA_ARGS__ })
 void daemon_start_with(struct daemon_options options);
+
+/* Starts a daemon that is the caller's to end, and does not wait for it. */
+#define daemon_launch(...) daemon_launch_with((struct daemon_options){ __VA_ARGS__ })
+pid_t daemon_launch_with(struct daemon_options options);
 
 /* Runs a daemon that is expected to exit by itself, and returns its exit status. See output(). */
 #define daemon_attempt(...) daemon_attempt_with((struct daemon_options){ __VA_ARGS__ })
@@ -31,12 +37,18 @@ void daemon_stop(void);
 void daemon_kill(void);
 
 pid_t daemon_pid(void);
-struct usage daemon_usage(void); /* of the supervisor and its workers together */
+struct usage daemon_usage(void);         /* of the supervisor and its workers together */
+struct usage daemon_settled_usage(void); /* once the connections that asked for the status have closed */
+
+/* The daemon's private memory has grown by less than `slack`. Not checked under ASan, which keeps what is
+ * freed. */
+void require_memory_within(struct usage before, uint64_t slack);
 
 /* The first device's worker. Pausing it keeps jobs in flight for as long as a test needs. */
 pid_t worker_pid(void);
 void worker_pause(void);
 void worker_resume(void);
+void worker_replace(void); /* kills it, and waits until the next is up */
 
 /* A value from a fresh status, such as "clients.0.jobs"; NULL if absent. Valid until the next call. */
 json_t *status(const char *path);

@@ -12,6 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 /* Criterion runs no clean-up after a crash or a timeout, so the kernel has to end the children. */
@@ -140,6 +141,10 @@ static void add_descriptors(pid_t pid, struct usage *usage)
 		if (readlink(open.gl_pathv[i], target, sizeof target - 1) > 0 && is_shared_memory(target) &&
 		    stat(open.gl_pathv[i], &file) == 0)
 			usage->shared_bytes += file.st_size;
+		char protocol[32] = "";
+		usage->network_sockets += getxattr(open.gl_pathv[i], "system.sockprotoname", protocol,
+						   sizeof protocol - 1) > 0 &&
+					  !strstr(protocol, "UNIX");
 	}
 	globfree(&open);
 }
@@ -183,4 +188,7 @@ void process_usage(pid_t pid, struct usage *usage)
 	add_descriptors(pid, usage);
 	add_mappings(pid, usage);
 	add_activity(pid, usage);
+	char *status = read_file("/proc/%d/status", pid);
+	usage->private_bytes += number_after(status, "\nRssAnon:") * 1024;
+	free(status);
 }

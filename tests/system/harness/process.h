@@ -21,7 +21,8 @@ bool process_ended(pid_t pid);   /* also true of one that nobody has waited for 
 bool process_stopped(pid_t pid); /* in all of its threads */
 
 struct usage {
-	uint64_t descriptors;
+	uint64_t descriptors, network_sockets;
+	uint64_t private_bytes;  /* resident */
 	uint64_t shared_bytes;   /* of shared memory that is mapped, plus that which is open */
 	uint64_t named_shared;   /* mappings of shared memory with a name, which would outlive the process */
 	uint64_t wakeups, ticks; /* context switches and CPU time of all threads */
