@@ -52,6 +52,13 @@ static bool is_all_numbers(const struct shape *shape)
 	return shape->rank > 0 && shape->rank <= JOB_MAX_RANK;
 }
 
+/* Such a name needs no escapes in JSON, on a command line or in a terminal. */
+static bool is_plain_name(const char *name)
+{
+	static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
+	return name && *name && !name[strspn(name, allowed)];
+}
+
 /* NULL, or what is wrong with it. */
 static const char *parse_param(const struct manifest *manifest, const struct kernel_param *param,
 			       struct param_rule *rule)
@@ -59,6 +66,8 @@ static const char *parse_param(const struct manifest *manifest, const struct ker
 	rule->param = param;
 	rule->item_size = param->type ? type_size(param->type) : 0;
 	rule->dim = param->access ? SHAPE_NO_DIM : dim_named(manifest, param->name, strlen(param->name));
+	if (!is_plain_name(param->name))
+		return "must be named with letters, digits and _";
 	if (!rule->item_size || (unsigned)param->access > KERNEL_READ_WRITE)
 		return "has an unknown type or access";
 	if (param->access && !parse_shape(manifest, param->shape, rule))
@@ -100,8 +109,10 @@ int manifests_check(const struct kernel_family *family, struct error *err)
 		return fail(err, -EINVAL, "it has no kernels");
 	for (const struct kernel *kernel = family->kernels; kernel < family->kernels + family->count;
 	     kernel++) {
-		if (!kernel->name || !kernel->cpu[kernel_isa_best()])
-			return fail(err, -EINVAL, "each kernel needs a name and its CPU entries");
+		if (!is_plain_name(kernel->name) || !kernel->cpu[kernel_isa_best()])
+			return fail(
+				err, -EINVAL,
+				"each kernel needs its CPU entries, and a name of letters, digits, _ and .");
 		if (kernel_named(kernel->name))
 			return fail(err, -EEXIST, "there is a kernel %s already: rename it", kernel->name);
 		struct manifest manifest;

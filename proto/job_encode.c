@@ -1,107 +1,102 @@
+#include <inttypes.h>
 #include <math.h>
 
 #include "proto/fields.h"
 #include "proto/job_json.h"
+#include "proto/print.h"
 
 const char *const job_op_names[JOB_MALFORMED] = {
 	[JOB_NOP] = "nop",       [JOB_COPY] = "copy", [JOB_FILL] = "fill",
 	[JOB_KERNEL] = "kernel", [JOB_WAIT] = "wait", [JOB_GATE] = "gate",
 };
 
-static void put(json_t *object, const char *key, json_t *value)
+/* Leaves the object open. */
+static void print_place(FILE *out, uint64_t handle, uint64_t offset)
 {
-	json_object_set_new_nocheck(object, key, value);
-}
-
-static void put_count(json_t *object, const char *key, uint64_t count)
-{
-	put(object, key, json_integer((json_int_t)count));
-}
-
-static json_t *place(uint64_t handle, uint64_t offset)
-{
-	json_t *json = json_object();
-	put_count(json, "handle", handle);
+	fprintf(out, "{\"handle\":%" PRId64, (int64_t)handle);
 	if (offset)
-		put_count(json, "offset", offset);
-	return json;
+		print_count(out, "offset", offset);
 }
 
-static json_t *side_to_json(const struct job_box *box, const struct job_side *side)
+static void print_side(FILE *out, const char *key, const struct job_box *box, const struct job_side *side)
 {
-	json_t *json = place(side->handle, side->offset);
+	print_key(out, key);
+	print_place(out, side->handle, side->offset);
 	if (box->rank != 1 || side->pitch[0] != box->item_size)
-		put(json, "pitch", counts_to_json(side->pitch, box->rank));
-	return json;
+		print_counts(out, "pitch", side->pitch, box->rank);
+	fputc('}', out);
 }
 
-static void put_copy(json_t *json, const struct job_box *box)
+static void print_copy(FILE *out, const struct job_box *box)
 {
-	put(json, "to", side_to_json(box, &box->to));
-	put(json, "from", side_to_json(box, &box->from));
+	print_side(out, "to", box, &box->to);
+	print_side(out, "from", box, &box->from);
 	if (box->rank == 1 && box->item_size == 1) {
-		put_count(json, "size", box->shape[0]);
+		print_count(out, "size", box->shape[0]);
 		return;
 	}
-	put(json, "shape", counts_to_json(box->shape, box->rank));
-	put_count(json, "item_size", box->item_size);
+	print_counts(out, "shape", box->shape, box->rank);
+	print_count(out, "item_size", box->item_size);
 }
 
-static void put_fill(json_t *json, const struct job_box *box)
+static void print_fill(FILE *out, const struct job_box *box)
 {
-	put(json, "to", side_to_json(box, &box->to));
-	put(json, "shape", counts_to_json(box->shape, box->rank));
-	put(json, "item", hex_to_json(box->item, box->item_size));
+	print_side(out, "to", box, &box->to);
+	print_counts(out, "shape", box->shape, box->rank);
+	print_key(out, "item");
+	print_json(out, hex_to_json(box->item, box->item_size));
 }
 
-static json_t *arg_to_json(enum job_arg_kind kind, const union job_arg *arg)
+static void print_arg(FILE *out, enum job_arg_kind kind, const union job_arg *arg)
 {
-	if (kind == ARG_NONE)
-		return json_null();
-	if (kind == ARG_INTEGER)
-		return json_integer(arg->integer);
-	if (kind == ARG_REAL) /* JSON has no such number, and the daemon refuses either form */
-		return isfinite(arg->real) ? json_real(arg->real) : json_string("not finite");
-	json_t *json = place(arg->handle, arg->offset);
-	if (kind == ARG_SLICE)
-		put_count(json, "size", arg->size);
-	return json;
+	if (kind == ARG_NONE) {
+		fputs("null", out);
+	} else if (kind == ARG_INTEGER) {
+		fprintf(out, "%" PRId64, arg->integer);
+	} else if (kind ==
+		   ARG_REAL) { /* JSON has only finite numbers, and the daemon refuses the others anyway */
+		print_json(out, isfinite(arg->real) ? json_real(arg->real) : json_string("not finite"));
+	} else {
+		print_place(out, arg->handle, arg->offset);
+		if (kind == ARG_SLICE)
+			print_count(out, "size", arg->size);
+		fputc('}', out);
+	}
 }
 
-static void put_grid_axes(json_t *json, const char *key, const uint32_t axes[3])
+static void print_grid_axes(FILE *out, const char *key, const uint32_t axes[3])
 {
 	if (axes[0] | axes[1] | axes[2])
-		put(json, key, counts_to_json((uint64_t[]){ axes[0], axes[1], axes[2] }, 3));
+		print_counts(out, key, (uint64_t[]){ axes[0], axes[1], axes[2] }, 3);
 }
 
-static void put_call(json_t *json, const struct job *job, const json_t *manifest)
+/* The names in a manifest need no escapes. */
+static void print_call(FILE *out, const struct job *job, const json_t *manifest)
 {
 	const json_t *params = json_object_get(manifest, "params");
-	json_t *args = json_object();
-	for (unsigned i = 0; i < job->arg_count; i++) {
+	fprintf(out, ",\"kernel\":\"%s\",\"args\":{", json_string_value(json_object_get(manifest, "name")));
+	for (unsigned i = 0; i < job->arg_count && i <= json_array_size(params); i++) {
 		const char *name = json_string_value(json_object_get(json_array_get(params, i), "name"));
-		put(args, name ? name : "surplus", arg_to_json(job->call.kinds[i], &job->call.args[i]));
+		fprintf(out, "%s\"%s\":", i ? "," : "", name ? name : "surplus");
+		print_arg(out, job->call.kinds[i], &job->call.args[i]);
 	}
-	put(json, "kernel", json_copy(json_object_get(manifest, "name")));
-	put(json, "args", args);
-	put_grid_axes(json, "blocks", job->call.blocks);
-	put_grid_axes(json, "threads", job->call.threads);
+	fputc('}', out);
+	print_grid_axes(out, "blocks", job->call.blocks);
+	print_grid_axes(out, "threads", job->call.threads);
 }
 
-json_t *job_to_json(const struct job *job, const json_t *kernels)
+void job_print(FILE *out, const struct job *job, const json_t *kernels)
 {
-	json_t *json = json_object();
-	put_count(json, "tag", job->tag);
-	put(json, "op", json_string_nocheck(job_op_names[job->op]));
+	fprintf(out, "{\"tag\":%" PRId64 ",\"op\":\"%s\"", (int64_t)job->tag, job_op_names[job->op]);
 	if (job->op == JOB_COPY) {
-		put_copy(json, &job->box);
+		print_copy(out, &job->box);
 	} else if (job->op == JOB_FILL) {
-		put_fill(json, &job->box);
+		print_fill(out, &job->box);
 	} else if (job->op == JOB_KERNEL) {
-		put_call(json, job, json_array_get(kernels, job->kernel));
+		print_call(out, job, json_array_get(kernels, job->kernel));
 	} else if (job->op == JOB_WAIT) {
-		put_count(json, "queue", job->wait.queue);
-		put_count(json, "count", job->wait.count);
+		print_count(out, "queue", job->wait.queue);
+		print_count(out, "count", job->wait.count);
 	}
-	return json;
+	fputc('}', out);
 }

@@ -8,11 +8,11 @@
 extern const char *const job_op_names[JOB_MALFORMED];
 
 /* `kernels` is the list of manifests. */
-json_t *job_to_json(const struct job *job, const json_t *kernels);
+void job_print(FILE *out, const struct job *job, const json_t *kernels);
 
 /* `kernels_by_name` maps names to manifests. What does not decode becomes a JOB_MALFORMED. */
 void job_from_json(json_t *json, const json_t *kernels_by_name, struct job *job);
 
 /* A slot's tag, times and verdict. */
-json_t *verdict_to_json(const struct slot *slot);
+void verdict_print(FILE *out, const struct slot *slot);
 void verdict_from_json(const json_t *json, struct slot *slot);

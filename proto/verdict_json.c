@@ -3,33 +3,28 @@
 
 #include "proto/fields.h"
 #include "proto/job_json.h"
+#include "proto/print.h"
 
-static void put_time(json_t *json, const char *key, uint64_t ns)
-{
-	json_object_set_new_nocheck(json, key, json_integer((json_int_t)ns));
-}
-
-json_t *verdict_to_json(const struct slot *slot)
+void verdict_print(FILE *out, const struct slot *slot)
 {
 	const struct verdict *verdict = &slot->verdict;
-	json_t *json = json_object();
-	json_object_set_new_nocheck(json, "tag", json_integer((json_int_t)slot->job.tag));
-	put_time(json, "submitted_ns", slot->job.submitted_ns);
-	put_time(json, "started_ns", verdict->started_ns);
-	put_time(json, "finished_ns", verdict->finished_ns);
+	fprintf(out,
+		"{\"tag\":%" PRId64 ",\"submitted_ns\":%" PRIu64 ",\"started_ns\":%" PRIu64
+		",\"finished_ns\":%" PRIu64,
+		(int64_t)slot->job.tag, slot->job.submitted_ns, verdict->started_ns, verdict->finished_ns);
 	if (verdict->device_ns)
-		put_time(json, "device_ns", verdict->device_ns);
+		print_count(out, "device_ns", verdict->device_ns);
 	if (verdict->result_count)
-		json_object_set_new_nocheck(json, "results",
-					    counts_to_json(slot->results, verdict->result_count));
+		print_counts(out, "results", slot->results, verdict->result_count);
 	if (verdict->notices & NOTICE_WRITER_LEFT)
-		json_object_set_new_nocheck(json, "writer_left", json_true());
+		fputs(",\"writer_left\":true", out);
 	if (verdict->code) {
 		struct error error;
 		fail(&error, verdict->code, "%s", slot->message);
-		json_object_set_new_nocheck(json, "error", error_to_json(&error));
+		print_key(out, "error");
+		print_json(out, error_to_json(&error));
 	}
-	return json;
+	fputc('}', out);
 }
 
 static uint64_t count_at(const json_t *json, const char *key)

@@ -73,10 +73,8 @@ int channel_open(void *context, const char *path, void **out, gpujob_error *err)
 	return rc;
 }
 
-int channel_send(void *channel, json_t *message, gpujob_error *err)
+int channel_send_text(void *channel, char *text, gpujob_error *err)
 {
-	char *text = json_dumps(message, JSON_COMPACT);
-	json_decref(message);
 	int rc = 0;
 	if (!text)
 		rc = fail(err, -ENOMEM, "no memory for a request");
@@ -84,6 +82,13 @@ int channel_send(void *channel, json_t *message, gpujob_error *err)
 		rc = fail(err, -ECONNRESET, DAEMON_GONE);
 	free(text);
 	return rc;
+}
+
+int channel_send(void *channel, json_t *message, gpujob_error *err)
+{
+	char *text = json_dumps(message, JSON_COMPACT);
+	json_decref(message);
+	return channel_send_text(channel, text, err);
 }
 
 json_t *channel_receive(void *channel)

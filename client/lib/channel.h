@@ -17,7 +17,8 @@ int unix_connect(const char *path, const char *suffix, int type, gpujob_error *e
 /* A DEALER whose sends never block. `context` may be the NULL of a failed zmq_ctx_new(). */
 int channel_open(void *context, const char *path, void **out, gpujob_error *err);
 
-/* Takes over the reference to `message`. */
+/* These take over `message` and `text`, which are NULL if there was no memory for them. */
+int channel_send_text(void *channel, char *text, gpujob_error *err);
 int channel_send(void *channel, json_t *message, gpujob_error *err);
 
 /* The next message, or NULL if none is waiting. */

@@ -10,6 +10,7 @@
 #include "client/lib/thread.h"
 #include "proto/fields.h"
 #include "proto/job_json.h"
+#include "proto/print.h"
 
 /* The daemon closes the link after its last message, which may still be crossing ZeroMQ's threads. */
 enum { JOBS_PER_MESSAGE = 128, LAST_WORDS_MS = 100 };
@@ -20,7 +21,7 @@ struct pump {
 	void *channel;
 	int bell, queue_bell;
 	pthread_t thread;
-	uint64_t sent, asked, opened, completed;
+	uint64_t sent, asked, opened, refused, completed;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -36,14 +37,54 @@ static void confirm(struct pump *pump, uint64_t count)
 	pthread_mutex_unlock(&pump->lock);
 }
 
-static void send_request(struct pump *pump, const char *name, const char *key, json_t *value,
-			 bool wants_reply)
+static void print_request(FILE *out, const struct pump *pump, const char *name)
 {
-	json_t *request = json_pack("{s:s, s:s, s:I, s:o, s:o*}", "request", name, "token",
-				    pump->queue->client->token, "queue", (json_int_t)pump->queue->handle, key,
-				    value, "id", wants_reply ? json_integer(0) : NULL);
+	fprintf(out, "{\"request\":\"%s\",\"token\":\"%s\"", name, pump->queue->client->token);
+	print_count(out, "queue", pump->queue->handle);
+}
+
+static void print_submit(FILE *out, struct pump *pump)
+{
+	uint64_t wanted = pump->wanted; /* first, as it never runs ahead of the ring */
+	uint64_t submitted = atomic_load_explicit(&pump->ring->submitted, memory_order_acquire);
+	uint64_t end = MIN(submitted, pump->sent + JOBS_PER_MESSAGE), refused = pump->ring->refused;
+	print_request(out, pump, "submit");
+	if (wanted > pump->asked && end >= wanted) {
+		print_count(out, "id", 0);
+		pump->asked = end;
+	}
+	if (refused > pump->refused)
+		print_count(out, "refused", refused - pump->refused);
+	pump->refused = refused;
+	fputs(",\"jobs\":[", out);
+	for (; pump->sent < end; pump->sent++) {
+		job_print(out, &ring_slot(pump->ring, pump->queue->depth, pump->sent)->job,
+			  pump->queue->client->manifests);
+		if (pump->sent + 1 < end)
+			fputc(',', out);
+	}
+	fputs("]}", out);
+}
+
+static void print_open(FILE *out, struct pump *pump)
+{
+	pump->opened = atomic_load_explicit(&pump->ring->opened, memory_order_acquire);
+	print_request(out, pump, "open");
+	print_count(out, "count", pump->opened);
+	fputc('}', out);
+}
+
+static void send_request(struct pump *pump, void (*print)(FILE *, struct pump *))
+{
+	char *text = NULL;
+	size_t size;
+	FILE *out = open_memstream(&text, &size);
+	if (out) {
+		print(out, pump);
+		fclose(out);
+	}
 	gpujob_error err;
-	if (channel_send(pump->channel, request, &err) < 0) {
+	if (channel_send_text(pump->channel, text, &err) < 0) {
 		struct error why;
 		pass_on(&why, err);
 		ring_close(pump->ring, &why);
@@ -54,25 +95,13 @@ static void send_request(struct pump *pump, const char *name, const char *key, j
 /* Returns whether there was anything to send. */
 static bool send_news(struct pump *pump)
 {
-	uint64_t wanted = pump->wanted; /* first, as it never runs ahead of the ring */
-	uint64_t submitted = atomic_load_explicit(&pump->ring->submitted, memory_order_acquire);
-	uint64_t opened = atomic_load_explicit(&pump->ring->opened, memory_order_acquire);
-	uint64_t end = MIN(submitted, pump->sent + JOBS_PER_MESSAGE);
-	bool ask = wanted > pump->asked && end >= wanted;
-	if (end > pump->sent || ask) {
-		json_t *jobs = json_array();
-		for (; pump->sent < end; pump->sent++)
-			json_array_append_new(
-				jobs, job_to_json(&ring_slot(pump->ring, pump->queue->depth, pump->sent)->job,
-						  pump->queue->client->manifests));
-		send_request(pump, "submit", "jobs", jobs, ask);
-		pump->asked = ask ? end : pump->asked;
-		return true;
-	}
-	if (opened == pump->opened)
+	const struct ring *ring = pump->ring;
+	if (ring->submitted > pump->sent || pump->wanted > pump->asked || ring->refused > pump->refused)
+		send_request(pump, print_submit);
+	else if (ring->opened > pump->opened)
+		send_request(pump, print_open);
+	else
 		return false;
-	pump->opened = opened;
-	send_request(pump, "open", "count", json_integer((json_int_t)opened), false);
 	return true;
 }
 
@@ -165,7 +194,7 @@ int pump_start(gpujob_queue *queue, struct ring *ring, gpujob_error *err)
 		pthread_mutex_init(&pump->lock, NULL);
 		pthread_cond_init(&pump->changed, NULL);
 		/* An empty submit makes this socket the one that the queue's events go to. */
-		send_request(pump, "submit", "jobs", json_array(), false);
+		send_request(pump, print_submit);
 		rc = thread_start(&pump->thread, "gpujob-pump", run, pump, err);
 	}
 	if (rc < 0) {

@@ -169,7 +169,9 @@ static int make_room(gpujob_queue *queue, uint64_t count, gpujob_error *err)
 	if (queue->when_full == GPUJOB_FULL_BLOCKS)
 		return await_reaper(queue, count, err);
 	if (queue->when_full == GPUJOB_FULL_FAILS) {
-		atomic_fetch_add_explicit(&queue->ring->refused, 1, memory_order_relaxed);
+		atomic_fetch_add(&queue->ring->refused, 1);
+		if (queue->pump && ring_disarm(&queue->ring->worker_asleep))
+			bell_ring(queue->waiter.bell);
 		return fail(err, -EAGAIN, "the queue is full: reap some of its %u jobs first", queue->depth);
 	}
 	int rc = queue_await(queue, count, NEVER, err);

@@ -7,6 +7,7 @@
 #include "daemon/log.h"
 #include "daemon/supervisor/requests.h"
 #include "proto/job_json.h"
+#include "proto/print.h"
 #include "proto/ring.h"
 
 enum { COMPLETIONS_PER_MESSAGE = 128, MESSAGES_PER_TURN = 8 };
@@ -25,20 +26,43 @@ struct relay {
 	uint64_t retry_delay;
 };
 
-static json_t *event_of(const struct relay *relay, const char *name, const char *key, json_t *value)
+struct event_text {
+	FILE *out;
+	char *chars;
+	size_t size;
+};
+
+/* The value of `key` comes next. */
+static void begin_event(struct event_text *text, const struct relay *relay, const char *name, const char *key)
 {
-	return json_pack("{s:s, s:I, s:o}", "event", name, "queue", (json_int_t)relay->queue->spec.handle,
-			 key, value);
+	text->out = open_memstream(&text->chars, &text->size);
+	if (!text->out)
+		log_fatal("out of memory");
+	fprintf(text->out, "{\"event\":\"%s\"", name);
+	print_count(text->out, "queue", relay->queue->spec.handle);
+	print_key(text->out, key);
+}
+
+static int send_event(struct event_text *text, const struct relay *relay)
+{
+	if (fputc('}', text->out) == EOF || fclose(text->out) == EOF)
+		log_fatal("out of memory");
+	int rc = router_send(&relay->peer, text->chars);
+	free(text->chars);
+	return rc;
 }
 
 static int send_completions(struct relay *relay, uint64_t count)
 {
 	const struct object *queue = relay->queue;
-	json_t *jobs = json_array();
-	for (uint64_t number = relay->reaped; number < count; number++)
-		json_array_append_new(jobs,
-				      verdict_to_json(ring_slot(queue->ring, queue->spec.depth, number)));
-	int rc = router_send(&relay->peer, event_of(relay, "completions", "jobs", jobs));
+	struct event_text text;
+	begin_event(&text, relay, "completions", "jobs");
+	for (uint64_t number = relay->reaped; number < count; number++) {
+		fputc(number == relay->reaped ? '[' : ',', text.out);
+		verdict_print(text.out, ring_slot(queue->ring, queue->spec.depth, number));
+	}
+	fputc(']', text.out);
+	int rc = send_event(&text, relay);
 	if (rc == 0)
 		relay->reaped = count;
 	return rc;
@@ -48,7 +72,10 @@ static int send_closed(struct relay *relay)
 {
 	struct error why = { -EIO, "the queue was closed" };
 	ring_closed(relay->queue->ring, &why);
-	int rc = router_send(&relay->peer, event_of(relay, "closed", "error", error_to_json(&why)));
+	struct event_text text;
+	begin_event(&text, relay, "closed", "error");
+	print_json(text.out, error_to_json(&why));
+	int rc = send_event(&text, relay);
 	relay->told_closed = rc == 0;
 	return rc;
 }
@@ -164,10 +191,13 @@ int handle_submit(struct request *request)
 	json_t *jobs = field_any(&request->fields, "jobs", true);
 	if (!json_is_array(jobs))
 		fields_refuse(&request->fields, "jobs", "must be a list");
+	uint64_t refused = field_count_or(&request->fields, "refused", 0);
 	struct relay *relay;
 	int rc = end_with_relay(request, &relay);
-	if (rc == 0)
-		rc = submit(relay, &request->from.peer, jobs, &request->error);
+	if (rc < 0)
+		return rc;
+	ledger_add(relay->queue->ring->refused, refused);
+	rc = submit(relay, &request->from.peer, jobs, &request->error);
 	if (rc == 0 && request->from.has_id)
 		request->reply = json_pack("{s:I}", "submitted", (json_int_t)relay->submitted);
 	return rc;

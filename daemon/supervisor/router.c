@@ -71,7 +71,7 @@ void router_start(int listener)
 	sd_event_source_unref(source);
 }
 
-static int send_text(const struct peer *peer, const char *text)
+int router_send(const struct peer *peer, const char *text)
 {
 	if (!router)
 		return -EHOSTUNREACH;
@@ -92,21 +92,13 @@ static char *to_text(json_t *message)
 	return text;
 }
 
-int router_send(const struct peer *peer, json_t *message)
-{
-	char *text = to_text(message);
-	int rc = send_text(peer, text);
-	free(text);
-	return rc;
-}
-
 static void resend_kept(bool last_chance)
 {
 	struct kept *kept = STAILQ_FIRST(&kept_messages);
 	STAILQ_INIT(&kept_messages);
 	while (kept) {
 		struct kept *next = STAILQ_NEXT(kept, link);
-		if (send_text(&kept->peer, kept->text) == -EAGAIN && !last_chance) {
+		if (router_send(&kept->peer, kept->text) == -EAGAIN && !last_chance) {
 			STAILQ_INSERT_TAIL(&kept_messages, kept, link);
 		} else {
 			kept_bytes -= sizeof *kept + strlen(kept->text);
@@ -128,7 +120,7 @@ static int retry(sd_event_source *timer, uint64_t time, void *data)
 void router_post(const struct peer *peer, json_t *message)
 {
 	char *text = to_text(message);
-	if (send_text(peer, text) != -EAGAIN || kept_bytes > MAX_KEPT_BYTES) {
+	if (router_send(peer, text) != -EAGAIN || kept_bytes > MAX_KEPT_BYTES) {
 		free(text);
 		return;
 	}

@@ -34,9 +34,10 @@ bool router_serve(request_handler *handle);
 /* Spends some of the peer's allowance, which grows by a second each second, up to one. */
 bool router_afford(const struct peer *peer, uint64_t price_ns);
 
-/* These take over the reference to `message`. Sending fails with -EAGAIN while the peer is not reading,
- * and with -EHOSTUNREACH once it has gone. A post or a reply is kept for the former. */
-int router_send(const struct peer *peer, json_t *message);
+/* Fails with -EAGAIN while the peer is not reading, and with -EHOSTUNREACH once it has gone. */
+int router_send(const struct peer *peer, const char *text);
+
+/* These take over the reference to `message`, and keep it for a peer that is not reading. */
 void router_post(const struct peer *peer, json_t *message);
 void router_reply(const struct return_address *to, json_t *message);
 void router_refuse(const struct return_address *to, const struct error *why);
