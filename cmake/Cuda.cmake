@@ -11,6 +11,7 @@ if(GPUJOB_CUDA AND GPUJOB_NVCC)
   execute_process(COMMAND ${GPUJOB_NVCC} --version OUTPUT_VARIABLE nvcc_version)
   if(GPUJOB_CUDA_INCLUDE AND nvcc_version MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12)
     set(GPUJOB_HAVE_CUDA ON)
+    string(REGEX MATCH "^[0-9]+" GPUJOB_CUDA_MAJOR ${CMAKE_MATCH_1})
   endif()
 endif()
 

@@ -9,3 +9,7 @@ target_sources(gpuctl PRIVATE transfer.c buffer/dump.c buffer/files.c buffer/nam
   run/binding.c run/run.c run/solve.c ${PROJECT_SOURCE_DIR}/proto/shape.c)
 target_sources(gpuctl PRIVATE cms/decoder.c cms/digi.c cms/folder.c cms/source.c)
 target_link_libraries(gpuctl PRIVATE formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)
+target_sources(gpuctl PRIVATE operate/doctor.c operate/events.c operate/kick.c operate/metrics.c
+  operate/overview.c operate/top.c operate/trace.c)
+set_source_files_properties(operate/doctor.c PROPERTIES
+  COMPILE_DEFINITIONS CUDA_MAJOR=$<IF:$<BOOL:${GPUJOB_HAVE_CUDA}>,${GPUJOB_CUDA_MAJOR},0>)

@@ -46,6 +46,8 @@ extern const struct command bench_command, devices_command, jungfrau_convert_com
 	jungfrau_simulate_command, kernels_command, status_command;
 extern const struct command buffer_dump_command, buffer_get_command, buffer_ls_command, buffer_put_command,
 	buffer_rm_command, jungfrau_split_command, run_kernel_command;
+extern const struct command doctor_command, events_command, kick_command, metrics_command, top_command,
+	trace_command;
 
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */

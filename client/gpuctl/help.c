@@ -6,9 +6,13 @@
 
 enum { HELP_INDENT = 24 };
 
+/* The manual page and the shell's completion are made from this layout: two spaces or a line end a term. */
 static void print_entry(FILE *to, const char *term, const char *help)
 {
-	fprintf(to, "  %-*s ", HELP_INDENT - 3, term);
+	int used = fprintf(to, "  %s", term);
+	if (used + 2 > HELP_INDENT)
+		used = fprintf(to, "\n") - 1;
+	fprintf(to, "%*s", HELP_INDENT - used, "");
 	print_wrapped(to, HELP_INDENT, help);
 }
 
@@ -57,7 +61,7 @@ void help_command(const struct command *command)
 		char letter[8] = "", term[64];
 		if (option->letter)
 			snprintf(letter, sizeof letter, "-%c, ", option->letter);
-		snprintf(term, sizeof term, "%s--%s %s", letter, option->name,
+		snprintf(term, sizeof term, "%s--%s%s%s", letter, option->name, option->value ? " " : "",
 			 option->value ? option->value : "");
 		print_entry(stdout, term, option->help);
 	}

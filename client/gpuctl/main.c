@@ -11,6 +11,12 @@
 
 static const struct command *const commands[] = {
 	&status_command,
+	&top_command,
+	&events_command,
+	&metrics_command,
+	&trace_command,
+	&kick_command,
+	&doctor_command,
 	&devices_command,
 	&kernels_command,
 	&run_kernel_command,

@@ -24,6 +24,19 @@ int reply_parse(char *text, const char *topic, json_t **out, gpujob_error *err)
 	return 0;
 }
 
+int ask(gpujob *client, json_t *request, json_t **out, gpujob_error *err)
+{
+	char *sent = json_dumps(request, JSON_COMPACT), *text = NULL;
+	json_decref(request);
+	int rc = sent ? gpujob_request(client, sent, -1, &text, err)
+		      : fail(err, -ENOMEM, "no memory for a request");
+	free(sent);
+	if (rc == 0 && out)
+		return reply_parse(text, "reply", out, err);
+	free(text);
+	return rc;
+}
+
 int find_kernel(const json_t *reply, const char *name, const json_t **out, gpujob_error *err)
 {
 	size_t i;

@@ -16,6 +16,9 @@ int query(const char *socket, const char *topic, json_t **out, gpujob_error *err
 /* The same for JSON `text` that the library returned, which it frees. */
 int reply_parse(char *text, const char *topic, json_t **out, gpujob_error *err);
 
+/* Sends a request of the protocol, and releases it. `out` may be NULL. */
+int ask(gpujob *client, json_t *request, json_t **out, gpujob_error *err);
+
 /* A manifest in the reply to "kernels". */
 int find_kernel(const json_t *reply, const char *name, const json_t **out, gpujob_error *err);
 

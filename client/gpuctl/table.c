@@ -1,12 +1,14 @@
 #include "client/gpuctl/table.h"
 
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { GAP = 2, NARROWEST_CUT = 6 };
+enum { GAP = 2, NARROWEST_CUT = 6, READABLE_CUT = 14 };
 
 struct cell {
 	enum style style;
@@ -30,49 +32,77 @@ static int screen_width(void)
 	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? MAX(size.ws_col, SCREEN_WIDTH) : SCREEN_WIDTH;
 }
 
-/* Returns the number of columns. */
-static size_t measure(const struct table *table, int widths[TABLE_MAX_COLUMNS])
+static bool is_blank(const char *text)
 {
-	size_t count = 0;
-	while (table->columns[count].title)
-		count++;
-	int excess = -GAP - screen_width();
-	for (size_t column = 0; column < count; column++) {
-		widths[column] = plain_width(table->columns[column].title);
-		for (size_t i = column; i < table->cell_count; i += count)
-			widths[column] = MAX(widths[column], plain_width(table->cells[i].text));
-		excess += widths[column] + GAP;
-	}
-	for (size_t column = 0; column < count; column++)
-		if (table->columns[column].align == ALIGN_LEFT_CUT && excess > 0)
-			widths[column] = MAX(widths[column] - excess, NARROWEST_CUT);
-	return count;
+	return !*text || strcmp(text, "0") == 0 || strcmp(text, "-") == 0;
 }
 
-static void print_cell(const struct column *column, int width, enum style style, const char *text)
+/* The columns of the screen that it takes, with its gap; 0 if it is left out. */
+static int natural_width(const struct table *table, size_t column, size_t count)
 {
-	if (column->align == ALIGN_RIGHT)
-		width -= printf("%*s", width - plain_width(text), "");
+	bool shown = !(table->columns[column].layout & SHOW_IF_ANY);
+	int width = plain_width(table->columns[column].title);
+	for (size_t i = column; i < table->cell_count; i += count) {
+		width = MAX(width, plain_width(table->cells[i].text));
+		shown |= !is_blank(table->cells[i].text);
+	}
+	return shown ? width + GAP : 0;
+}
+
+static void measure(const struct table *table, size_t count, int widths[TABLE_MAX_COLUMNS])
+{
+	int excess = -GAP - screen_width(), painless = 0;
+	for (size_t column = 0; column < count; column++) {
+		widths[column] = natural_width(table, column, count);
+		excess += widths[column];
+		if (table->columns[column].layout & ALIGN_LEFT_CUT)
+			painless = MAX(widths[column] - GAP - READABLE_CUT, 0);
+	}
+	for (size_t column = 0; column < count && excess > painless; column++) {
+		if (table->columns[column].layout & SHOW_IF_ROOM) {
+			excess -= widths[column];
+			widths[column] = 0;
+		}
+	}
+	for (size_t column = 0; column < count; column++)
+		if (table->columns[column].layout & ALIGN_LEFT_CUT && excess > 0)
+			widths[column] = MAX(widths[column] - excess, NARROWEST_CUT + GAP);
+}
+
+/* `owed` is the space before the cell, and the result that after it, so that no line ends in any. */
+static int print_cell(const struct column *column, int width, int owed, enum style style, const char *text)
+{
+	if (!width || !*text)
+		return owed + width;
+	int indent = column->layout & (ALIGN_LEFT | ALIGN_LEFT_CUT) ? 0 : width - GAP - plain_width(text);
+	printf("%*s", owed + indent, "");
 	if (style != STYLE_PLAIN)
 		set_style(style);
-	width -= print_plain(stdout, text, width);
+	int used = (column->layout & KEEP_END ? print_elided : print_plain)(stdout, text, width - GAP);
 	if (style != STYLE_PLAIN)
 		set_style(STYLE_PLAIN);
-	if (column[1].title)
-		printf("%*s", width + GAP, "");
-	else
-		putchar('\n');
+	return width - indent - used;
 }
 
 void table_flush(struct table *table)
 {
-	int widths[TABLE_MAX_COLUMNS] = { 0 };
-	size_t count = measure(table, widths);
+	const struct column *columns = table->columns;
+	size_t count = 0;
+	while (columns[count].title)
+		count++;
+	int widths[TABLE_MAX_COLUMNS] = { 0 }, owed = 0;
+	measure(table, count, widths);
 	for (size_t i = 0; i < count; i++)
-		print_cell(&table->columns[i], widths[i], STYLE_BOLD, table->columns[i].title);
-	for (size_t i = 0; count && i < table->cell_count; i++)
-		print_cell(&table->columns[i % count], widths[i % count], table->cells[i].style,
-			   table->cells[i].text);
+		owed = print_cell(&columns[i], widths[i], owed, STYLE_BOLD, columns[i].title);
+	for (size_t i = 0; count && i < table->cell_count; i++) {
+		if (i % count == 0) {
+			putchar('\n');
+			owed = 0;
+		}
+		owed = print_cell(&columns[i % count], widths[i % count], owed, table->cells[i].style,
+				  table->cells[i].text);
+	}
+	putchar('\n');
 	free(table->cells);
 	table->cells = NULL;
 	table->cell_count = 0;

@@ -7,13 +7,18 @@
 
 enum { TABLE_MAX_COLUMNS = 12 };
 
+enum column_layout {
+	ALIGN_RIGHT = 0,
+	ALIGN_LEFT = 1,
+	ALIGN_LEFT_CUT = 2, /* gives way when the table is too wide */
+	KEEP_END = 4,       /* and does so in the middle, as names end with their number */
+	SHOW_IF_ANY = 8,    /* left out while every cell is 0, - or empty */
+	SHOW_IF_ROOM = 16,  /* left out if the column that gives way would get too narrow to read */
+};
+
 struct column {
 	const char *title;
-	enum {
-		ALIGN_RIGHT,
-		ALIGN_LEFT,
-		ALIGN_LEFT_CUT
-	} align; /* the last gives way when the table is too wide */
+	unsigned layout;
 };
 
 struct table {

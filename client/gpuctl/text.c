@@ -55,6 +55,18 @@ int print_plain(FILE *to, const char *text, int room)
 	return used + fprintf(to, "%s", mark);
 }
 
+int print_elided(FILE *to, const char *text, int room)
+{
+	if (plain_width(text) <= room)
+		return print_plain(to, text, room);
+	const char *end = text;
+	while (*end && (plain_width(end) > room / 3 || (*end & 0xc0) == 0x80))
+		end++;
+	int used = escape(to, text, strlen(text), room - 2 - plain_width(end));
+	used += fprintf(to, "..");
+	return used + print_plain(to, end, room);
+}
+
 void print_wrapped(FILE *to, int indent, const char *text)
 {
 	int column = indent;

@@ -16,6 +16,9 @@ void set_style(enum style style);
 int plain_width(const char *text);
 int print_plain(FILE *to, const char *text, int room);
 
+/* As print_plain(), but cuts the middle out. */
+int print_elided(FILE *to, const char *text, int room);
+
 /* Prints a paragraph and a newline. The cursor is at column `indent` already. */
 void print_wrapped(FILE *to, int indent, const char *text);
 

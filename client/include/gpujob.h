@@ -145,9 +145,11 @@ int gpujob_global(gpujob *client, int device, const char *name, gpujob_memory **
 
 /* ---- operands ---- */
 
+enum gpujob_arg_kind { GPUJOB_NONE, GPUJOB_SLICE, GPUJOB_INTEGER, GPUJOB_REAL };
+
 /* A slice of memory or a scalar. All zeros is an optional operand that is left out. */
 typedef struct gpujob_arg {
-	enum gpujob_arg_kind { GPUJOB_NONE, GPUJOB_SLICE, GPUJOB_INTEGER, GPUJOB_REAL } kind;
+	enum gpujob_arg_kind kind;
 	uint32_t home; /* a buffer's device plus 1 */
 	uint64_t handle, offset, size;
 	int64_t integer;
@@ -181,23 +183,25 @@ gpujob_arg gpujob_span(const gpujob_view *view);
 
 /* ---- queues ---- */
 
+enum gpujob_when_full {
+	GPUJOB_FULL_FAILS,  /* submitting returns -EAGAIN */
+	GPUJOB_FULL_BLOCKS, /* submitting waits until another thread reaps */
+	GPUJOB_FULL_REAPS,  /* submitting waits for the oldest job and reaps it: see gpujob_queue_wait() */
+};
+
+enum gpujob_transport {
+	GPUJOB_RING,   /* shared memory, straight to the device's worker */
+	GPUJOB_ZEROMQ, /* JSON through the supervisor: slower, and otherwise the same */
+};
+
+/* A step up is worth four times the device time. */
+enum gpujob_priority { GPUJOB_LOW = -1, GPUJOB_NORMAL, GPUJOB_HIGH };
+
 typedef struct gpujob_queue_options {
 	uint32_t depth; /* jobs submitted and not yet reaped, rounded up to a power of two; 0 means 256 */
-	enum gpujob_when_full {
-		GPUJOB_FULL_FAILS,  /* submitting returns -EAGAIN */
-		GPUJOB_FULL_BLOCKS, /* submitting waits until another thread reaps */
-		GPUJOB_FULL_REAPS,  /* submitting waits for the oldest job and reaps it: see
-				       gpujob_queue_wait() */
-	} when_full;
-	enum gpujob_transport {
-		GPUJOB_RING,   /* shared memory, straight to the device's worker */
-		GPUJOB_ZEROMQ, /* JSON through the supervisor: slower, and otherwise the same */
-	} transport;
-	enum gpujob_priority { /* a step up is worth four times the device time */
-			       GPUJOB_LOW = -1,
-			       GPUJOB_NORMAL,
-			       GPUJOB_HIGH,
-	} priority;
+	enum gpujob_when_full when_full;
+	enum gpujob_transport transport;
+	enum gpujob_priority priority;
 	bool blocking; /* submitting waits for the job and returns its verdict; implies GPUJOB_FULL_REAPS */
 	bool timed;    /* completions have device_ns; jobs are then not merged */
 } gpujob_queue_options;

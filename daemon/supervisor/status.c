@@ -1,6 +1,8 @@
 #include "daemon/supervisor/status.h"
 
 #include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "daemon/supervisor/pool.h"
@@ -8,6 +10,7 @@
 #include "daemon/supervisor/queues.h"
 #include "proto/fields.h"
 #include "proto/ring.h"
+#include "proto/shm.h"
 
 /* The sum over the objects of a client or a device. */
 struct usage {
@@ -189,6 +192,20 @@ static json_t *pools_to_json(void)
 	return list;
 }
 
+/* As the daemon meets them, which may be in another container and under other limits than who asks. */
+static void put_host(json_t *json)
+{
+	struct statvfs shm = { 0 };
+	struct rlimit locked;
+	statvfs(SHM_FOLDER, &shm);
+	getrlimit(RLIMIT_MEMLOCK, &locked);
+	put(json, "shm_total", shm.f_blocks * shm.f_frsize);
+	put(json, "shm_free", shm.f_bavail * shm.f_frsize);
+	json_object_set_new(json, "memlock_limit",
+			    locked.rlim_cur > INT64_MAX ? json_null()
+							: json_integer((json_int_t)locked.rlim_cur));
+}
+
 json_t *status_to_json(void)
 {
 	uint64_t now = clock_now();
@@ -203,12 +220,16 @@ json_t *status_to_json(void)
 		region_bytes +=
 			object->spec.kind == OBJECT_REGION && !object->requested ? object->spec.size : 0;
 
-	return json_pack("{s:s, s:i, s:f, s:b, s:o?, s:o, s:I, s:o, s:o, s:o}", "version", GPUJOB_VERSION,
-			 "pid", getpid(), "uptime_seconds", (double)(now - supervisor.started_ns) / SECOND,
-			 "healthy", supervisor.ready && !supervisor.stopping && devices_all_up(), "note",
-			 devices_note ? text_to_json(devices_note) : NULL, "devices", devices_to_json(),
-			 "region_bytes", (json_int_t)region_bytes, "pools", pools_to_json(), "published",
-			 publications_to_json(), "clients", client_list);
+	json_t *json =
+		json_pack("{s:s, s:i, s:f, s:b, s:o?, s:o, s:I, s:o, s:o, s:o}", "version", GPUJOB_VERSION,
+			  "pid", getpid(), "uptime_seconds", (double)(now - supervisor.started_ns) / SECOND,
+			  "healthy", supervisor.ready && !supervisor.stopping && devices_all_up(), "note",
+			  devices_note ? text_to_json(devices_note) : NULL, "devices", devices_to_json(),
+			  "region_bytes", (json_int_t)region_bytes, "pools", pools_to_json(), "published",
+			  publications_to_json(), "clients", client_list);
+	json_object_set_new(json, "stopping", json_boolean(supervisor.stopping));
+	put_host(json);
+	return json;
 }
 
 void status_line(char *line, size_t size, bool with_rate)
