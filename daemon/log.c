@@ -14,15 +14,23 @@
 
 enum { LINE_SIZE = 1024 };
 
+/* The length of the character at `byte` if it can move the cursor, end the line or turn its direction. */
+static size_t control_length(const unsigned char *byte)
+{
+	if (byte[0] == 0xc2) /* the C1 controls */
+		return byte[1] >= 0x80 && byte[1] < 0xa0 ? 2 : 0;
+	if (byte[0] == 0xe2 && byte[1] == 0x80) /* U+200E, U+200F and U+2028 to U+202E */
+		return byte[2] == 0x8e || byte[2] == 0x8f || (byte[2] >= 0xa8 && byte[2] <= 0xae) ? 3 : 0;
+	if (byte[0] == 0xe2 && byte[1] == 0x81) /* U+2066 to U+2069 */
+		return byte[2] >= 0xa6 && byte[2] <= 0xa9 ? 3 : 0;
+	return byte[0] < ' ' || byte[0] == 0x7f;
+}
+
 static struct iovec plain_text(char line[LINE_SIZE], const char *prefix, const char *text)
 {
 	snprintf(line, LINE_SIZE, "%s%s", prefix, text);
-	for (unsigned char *byte = (unsigned char *)line; *byte; byte++) {
-		if (byte[0] == 0xc2 && byte[1] >= 0x80 && byte[1] < 0xa0) /* the C1 controls, in UTF-8 */
-			byte[0] = byte[1] = '?';
-		else if (*byte < ' ' || *byte == 0x7f)
-			*byte = '?';
-	}
+	for (unsigned char *byte = (unsigned char *)line; *byte; byte++)
+		memset(byte, '?', control_length(byte));
 	return (struct iovec){ line, strlen(line) };
 }
 

@@ -107,7 +107,7 @@ struct backend {
 	int (*check)(struct error *err); /* whether the device is lost, with no task to tell it by */
 
 	/* Optional, and called over and over on a thread of its own: reads the sensors, after waiting up to a
-	 * second for an error. Returns false if there are none. */
+	 * second for an error. `sensors` has the last reading. Returns false if there are none. */
 	bool (*sense)(struct device_sensors *sensors);
 };
 

@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "daemon/log.h"
 #include "daemon/supervisor/settings.h"
@@ -66,17 +67,26 @@ static int read_value(struct reading *reading, unsigned line, const char *name, 
 	return 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): jansson bounds the depth */
+static bool starts_a_setting(const char *prefix)
+{
+	for (size_t i = 0; i < setting_count; i++)
+		if (strncmp(settings[i].name, prefix, strlen(prefix)) == 0)
+			return true;
+	return false;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the names of the settings bound the depth */
 static int read_object(struct reading *reading, const char *prefix, json_t *object)
 {
 	const char *key;
 	json_t *value;
 	json_object_foreach(object, key, value) {
 		char name[128];
-		snprintf(name, sizeof name, "%s%s%s", prefix, key, json_object_size(value) ? "." : "");
+		snprintf(name, sizeof name, "%s%s.", prefix, key);
 		unsigned line = advance_to_key(reading, key);
-		bool is_group =
-			json_object_size(value) || (json_is_object(value) && strncmp(name, "limits", 6) == 0);
+		bool is_group = json_is_object(value) && starts_a_setting(name);
+		if (!is_group)
+			snprintf(name, sizeof name, "%s%s", prefix, key);
 		int rc =
 			is_group ? read_object(reading, name, value) : read_value(reading, line, name, value);
 		if (rc < 0)
@@ -129,6 +139,7 @@ static int load(struct values *from_file, struct error *err)
 			rc = fail(err, -EINVAL, "--%s \"%s\": expected %s", settings[i].name, value,
 				  expected);
 	}
+	settings_complete();
 	return rc;
 }
 
@@ -223,6 +234,10 @@ void config_read(int argc, char **argv)
 	struct error err;
 	if (load(&file_at_start, &err) < 0) {
 		log_error("%s", err.message);
+		exit(EXIT_USAGE);
+	}
+	if (config.plugins && check && access(config.plugins, R_OK | X_OK) < 0) {
+		log_error("plugins \"%s\": cannot read that folder: %m", config.plugins);
 		exit(EXIT_USAGE);
 	}
 	if (check)

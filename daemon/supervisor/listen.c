@@ -121,9 +121,10 @@ int listeners_open(const char **path, struct listeners *listeners, struct error 
 			listeners->link = fd;
 	}
 	static struct sockaddr_un address;
-	if (passed != 2 || listeners->link < 0 ||
-	    getsockname(listeners->zeromq, (struct sockaddr *)&address, &(socklen_t){ sizeof address - 1 }) <
-		    0)
+	getsockname(listeners->zeromq, (struct sockaddr *)&address, &(socklen_t){ sizeof address - 1 });
+	const struct sockaddr_un link = name_of(address.sun_path, PROTOCOL_LINK_SUFFIX);
+	if (passed != 2 || !*address.sun_path ||
+	    sd_is_socket_unix(listeners->link, SOCK_SEQPACKET, true, link.sun_path, 0) <= 0)
 		return fail(err, -EINVAL,
 			    "the socket unit must have ListenStream=PATH and "
 			    "ListenSequentialPacket=PATH" PROTOCOL_LINK_SUFFIX ", and no more");

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/statvfs.h>
 
-#include "daemon/log.h"
+#include "daemon/supervisor/events.h"
 #include "daemon/supervisor/memory.h"
 #include "proto/shm.h"
 
@@ -17,7 +17,8 @@ static void refill_failed(struct pool *pool, const struct error *why)
 {
 	if (supervisor.stopping)
 		return;
-	log_error("cannot fill the pool of %" PRIu64 "-byte segments: %s", pool->segment_size, why->message);
+	event(EVENT_REFUSED, NO_DEVICE, NULL, "cannot fill the pool of %" PRIu64 "-byte segments: %s",
+	      pool->segment_size, why->message);
 	if (!supervisor.ready && config.pools_chosen)
 		supervisor_stop(EXIT_FAILURE);
 }

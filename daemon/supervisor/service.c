@@ -27,6 +27,7 @@ static struct errand notifier = { "notifier", .run = deliver };
 void service_start(void)
 {
 	errand_start(&notifier);
+	service_notify("STATUS=opening the devices and filling the pools");
 }
 
 void service_notify(const char *format, ...)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/sysinfo.h>
 
 #include "daemon/backend/cpu/host.h"
 #include "kernels/isa.h"
@@ -129,6 +130,8 @@ static const char *set_cores(const char *value)
 			*end == '-' && isdigit((unsigned char)end[1]) ? strtoul(end + 1, &end, 10) : first;
 		if (last < first || last >= CPU_SETSIZE || (*end && *end != ',' && *end != ':'))
 			break;
+		if (last >= (unsigned long)get_nprocs_conf())
+			return "cores that this machine has, as `lscpu` lists them";
 		for (unsigned long core = first; core <= last; core++)
 			CPU_SET(core, &config.core_sets[config.core_set_count]);
 		config.core_set_count += *end != ',';
@@ -143,12 +146,12 @@ const struct setting settings[] = {
 	  "where to listen ($" PROTOCOL_SOCKET_VARIABLE ", else " PROTOCOL_SYSTEM_SOCKET ")",
 	  .set = set_socket },
 	{ "backend", "NAME", "cuda, cpu, or auto to take the CPU if CUDA fails (auto)", .set = set_backend },
-	{ "threads", "N", "compute threads of the CPU back end (half the cores, up to 16)",
+	{ "threads", "N", "threads of the CPU back end (half the cores or all --cores, up to 16)",
 	  .set = set_threads },
 	{ "isa", "NAME", "baseline, avx2 or avx512 for the CPU back end (the best there is)",
 	  .set = set_isa },
 	{ "pool", "LIST", "segments to pin at start-up, or none (" DEFAULT_POOLS ")", .set = set_pool },
-	{ "cores", "LIST", "cores for the workers, such as 2-5, or 2,3:6,7 for each device in turn (any)",
+	{ "cores", "LIST", "bind the workers: 2-5, or 2,3:6,7 for each device in turn (any)",
 	  .set = set_cores },
 	{ "plugins", "FOLDER", "where a site's own kernels are (none)", .set = set_plugins },
 	{ "deadline", "SECONDS", "how long the device may work on a job, or on a piece of a big one (10)",
@@ -164,12 +167,14 @@ const struct setting settings[] = {
 	{ "limits.client.objects", "N", "all that a client has a handle for (4096)", .live = true,
 	  .limit = &config.client_limits.of[OBJECTS] },
 	{ "limits.user.pinned_bytes", "SIZE",
-	  "the same for all the clients of a user (three quarters of the host's memory)", .live = true,
+	  "the same for all the clients of a user (3/4 of the host's memory)", .live = true,
 	  .limit = &config.user_limits.of[PINNED_BYTES] },
-	{ "limits.user.device_bytes", "SIZE", "(none)", .live = true,
+	{ "limits.user.device_bytes", "SIZE", "a user's buffers (none)", .live = true,
 	  .limit = &config.user_limits.of[DEVICE_BYTES] },
-	{ "limits.user.queues", "N", "(2048)", .live = true, .limit = &config.user_limits.of[QUEUES] },
-	{ "limits.user.objects", "N", "(16384)", .live = true, .limit = &config.user_limits.of[OBJECTS] },
+	{ "limits.user.queues", "N", "a user's queues (2048)", .live = true,
+	  .limit = &config.user_limits.of[QUEUES] },
+	{ "limits.user.objects", "N", "all that a user's clients have handles for (16384)", .live = true,
+	  .limit = &config.user_limits.of[OBJECTS] },
 	{ "limits.user.clients", "N", "a user's connections (512)", .live = true,
 	  .limit = &config.user_limits.of[CLIENTS] },
 };
@@ -191,12 +196,8 @@ void settings_copy_live(struct config *to, const struct config *from)
 
 void settings_default(void)
 {
-	/* The readout processes need cores too. */
-	cpu_set_t cores;
-	int core_count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 	config = (struct config){
 		.backend = "auto",
-		.threads = (unsigned)MIN(MAX(core_count / 2, 1), MAX_DEFAULT_THREADS),
 		.isa = kernel_isa_best(),
 		.deadline_ns = 10 * SECOND,
 		.max_faults = 3,
@@ -212,4 +213,15 @@ void settings_default(void)
 	};
 	set_pool(DEFAULT_POOLS);
 	config.pools_chosen = false;
+}
+
+void settings_complete(void)
+{
+	/* The readout processes need cores too, unless some were set aside for the worker. */
+	cpu_set_t all;
+	int cores = sched_getaffinity(0, sizeof all, &all) == 0 ? CPU_COUNT(&all) / 2 : 1;
+	if (config.core_set_count)
+		cores = CPU_COUNT(&config.core_sets[0]);
+	if (!config.threads)
+		config.threads = (unsigned)MIN(MAX(cores, 1), MAX_DEFAULT_THREADS);
 }

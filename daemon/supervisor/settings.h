@@ -17,6 +17,9 @@ extern const size_t setting_count;
 
 void settings_default(void);
 
+/* Fills in the defaults that depend on other settings. */
+void settings_complete(void);
+
 /* Stores it in `config`, and returns NULL or what the value should have been. `value` must last. */
 const char *setting_apply(const struct setting *setting, const char *value);
 

@@ -126,15 +126,18 @@ static json_t *properties_to_json(const struct device_info *info)
 
 static void put_sensors(json_t *json, const struct device *device)
 {
+	/* Only a worker reads them, so without one they would be stale. */
+	const struct device_sensors sensors =
+		device->state == DEVICE_UP ? device->sensors : (struct device_sensors){ 0 };
 	const struct {
 		const char *key;
 		unsigned value;
 	} readings[] = {
-		{ "celsius", device->sensors.celsius },
-		{ "pcie_generation", device->sensors.pcie_generation },
-		{ "pcie_width", device->sensors.pcie_width },
-		{ "pcie_max_generation", device->sensors.pcie_max_generation },
-		{ "pcie_max_width", device->sensors.pcie_max_width },
+		{ "celsius", sensors.celsius },
+		{ "pcie_generation", sensors.pcie_generation },
+		{ "pcie_width", sensors.pcie_width },
+		{ "pcie_max_generation", sensors.pcie_max_generation },
+		{ "pcie_max_width", sensors.pcie_max_width },
 		{ "last_xid", device->last_xid },
 	};
 	for (size_t i = 0; i < sizeof readings / sizeof *readings; i++)

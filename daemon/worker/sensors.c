@@ -16,6 +16,7 @@ static void *watch(void *unused)
 		if (news.sensors.xid || memcmp(&news.sensors, &told, sizeof told) != 0)
 			worker_answer(&news);
 		told = news.sensors;
+		told.xid = 0;
 	}
 	return unused;
 }

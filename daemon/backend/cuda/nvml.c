@@ -54,18 +54,22 @@ static bool nvml_open(const char *bus)
 
 bool nvml_sense(const char *bus, struct device_sensors *sensors)
 {
-	*sensors = (struct device_sensors){ 0 };
+	sensors->xid = 0;
 	if (nvml.device) {
 		struct nvml_event event;
 		int waited = nvml.events ? nvml.EventSetWait_v2(nvml.events, &event, WAIT_MS) : -1;
-		if (waited == NVML_SUCCESS)
+		/* Told at once: the fault behind it may be about to end the worker, or to stall the calls
+		 * below. */
+		if (waited == NVML_SUCCESS) {
 			sensors->xid = (uint32_t)event.data;
-		else if (waited != NVML_ERROR_TIMEOUT)
+			return true;
+		}
+		if (waited != NVML_ERROR_TIMEOUT)
 			usleep(WAIT_MS * 1000);
 	} else if (!nvml_open(bus)) {
 		return false;
 	}
-	/* What the card cannot tell stays 0. */
+	*sensors = (struct device_sensors){ 0 }; /* for what the card cannot tell */
 	nvml.DeviceGetTemperature(nvml.device, NVML_TEMPERATURE_GPU, &sensors->celsius);
 	nvml.DeviceGetCurrPcieLinkGeneration(nvml.device, &sensors->pcie_generation);
 	nvml.DeviceGetCurrPcieLinkWidth(nvml.device, &sensors->pcie_width);
