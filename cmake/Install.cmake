@@ -3,7 +3,7 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # Installs TEMPLATE without its .in. It is filled in at install time, because `--prefix` can still move
-# @prefix@, @bindir@, @libdir@, @includedir@ and @sysconfdir@ then.
+# @prefix@, @bindir@, @libdir@ and @includedir@ then.
 function(gpujob_install_template template destination component)
   cmake_path(GET template STEM LAST_ONLY name)
   set(filled ${PROJECT_BINARY_DIR}/install/${name})
@@ -12,9 +12,8 @@ function(gpujob_install_template template destination component)
     set(bindir [[${CMAKE_INSTALL_BINDIR}]])
     set(libdir [[${CMAKE_INSTALL_LIBDIR}]])
     set(includedir [[${CMAKE_INSTALL_INCLUDEDIR}]])
-    set(sysconfdir [[${CMAKE_INSTALL_SYSCONFDIR}]])
     get_filename_component(prefix \"\${CMAKE_INSTALL_PREFIX}/\" ABSOLUTE BASE_DIR \"\${CMAKE_CURRENT_BINARY_DIR}\")
-    foreach(folder bindir libdir includedir sysconfdir)
+    foreach(folder bindir libdir includedir)
       cmake_path(ABSOLUTE_PATH \${folder} BASE_DIRECTORY \"\${prefix}\")
     endforeach()
     configure_file([[${PROJECT_SOURCE_DIR}/${template}]] [[${filled}]] @ONLY)"
@@ -24,6 +23,31 @@ endfunction()
 
 # One folder, because gpuctl looks for the other two beside itself.
 install(TARGETS gpujobd gpuctl gpujob-bench COMPONENT programs)
+install(DIRECTORY docs/ TYPE DOC COMPONENT programs)
+
+# Nothing goes to /etc, where it could replace the administrator's settings.
+gpujob_install_template(deploy/systemd/gpujob.service.in lib/systemd/system programs)
+install(FILES deploy/systemd/gpujob.socket DESTINATION lib/systemd/system COMPONENT programs)
+install(FILES deploy/systemd/gpujob.sysusers DESTINATION lib/sysusers.d RENAME gpujob.conf COMPONENT programs)
+install(FILES deploy/gpujobd.json DESTINATION ${CMAKE_INSTALL_DATADIR}/gpujob COMPONENT programs)
+
+set(programs gpuctl gpujobd)
+set(sections 1 8)
+foreach(program section IN ZIP_LISTS programs sections)
+  install(FILES deploy/completion.bash DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+    RENAME ${program} COMPONENT programs)
+  if(CMAKE_CROSSCOMPILING)
+    continue() # A manual page is made by running its program.
+  endif()
+  set(tools ${PROJECT_SOURCE_DIR}/deploy/man)
+  set(page ${program}.${section})
+  add_custom_command(OUTPUT ${page}
+    COMMAND ${tools}/generate ${tools}/${page}.in $<TARGET_FILE:${program}> ${PROJECT_VERSION} ${page}
+    DEPENDS ${program} gpujob-bench ${tools}/generate ${tools}/roff.awk ${tools}/${page}.in VERBATIM)
+  add_custom_target(${program}-manual ALL DEPENDS ${page})
+  install(FILES ${PROJECT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} COMPONENT programs)
+endforeach()
+install(FILES deploy/man/gpujob-bench.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT programs)
 
 install(TARGETS gpujob EXPORT gpujob
   LIBRARY COMPONENT library NAMELINK_COMPONENT development

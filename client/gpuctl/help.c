@@ -24,7 +24,8 @@ static void print_common_options(FILE *to)
 
 void help_overview(FILE *to, const struct command *const *commands, const char *group)
 {
-	fprintf(to, "Usage: gpuctl COMMAND [ARGUMENTS...]\n\nCommands:\n");
+	fprintf(to, "Usage: gpuctl COMMAND [ARGUMENTS...]\n\n"
+		    "Shows what gpujobd is doing, and runs files through it.\n\nCommands:\n");
 	for (; *commands; commands++)
 		if (strncmp((*commands)->name, group, strlen(group)) == 0)
 			print_entry(to, (*commands)->name, (*commands)->summary);

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-enum { GAP = 2, NARROWEST_CUT = 6, READABLE_CUT = 14 };
+enum { GAP = 2, NARROWEST_CUT = 6, READABLE_CUT = 11 };
 
 struct cell {
 	enum style style;

@@ -52,7 +52,8 @@ static void print_help(void)
 	     "  --backend cpu|cuda  the back end to time (default: cuda if there is a GPU)\n"
 	     "  --seconds S         the time for each row with its baseline (default 2)\n"
 	     "  --quick             small sizes, only to see that the cases work\n"
-	     "  --dtype f32|i16|i32 the output of the jungfrau cases (default i16)\n"
+	     "  --dtype f32|i16|i32\n"
+	     "                      the output of the jungfrau cases (default i16)\n"
 	     "  --frames FILE --pedestal FILE --gain FILE\n"
 	     "                      their input, repeated to 256 MiB (default: simulated)");
 }
