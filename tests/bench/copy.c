@@ -1,4 +1,5 @@
-/* Copy jobs, contiguous and strided: between regions on the CPU back end, to and from a buffer on a GPU. */
+/* Copy jobs, contiguous and strided: between regions on the CPU back end, to and from a buffer on a GPU.
+ * And fills of a region, beside the memset that the program could do itself. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -209,6 +210,80 @@ int bench_strided(const struct bench *bench, gpujob_error *err)
 		uint64_t width = widths[i], rows = area / width < max_rows ? area / width : max_rows;
 		struct shape shape = { width, rows, 2 * width, bench->quick ? 1 : area / (width * rows) };
 		rc = compare(&copies, shape, bench->gpu ? UP : ACROSS, err);
+	}
+	return rc;
+}
+
+static const char fill_item[24] = "an item, of up to 24 B.";
+
+struct fills {
+	gpujob_memory *region;
+	uint64_t size;
+	uint32_t item_size;
+	struct feed feed;
+};
+
+static int submit_fill(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err)
+{
+	const struct fills *fills = context;
+	gpujob_view items = gpujob_view_of(fills->region);
+	items.pitch[0] = items.item_size = fills->item_size;
+	items.shape[0] = fills->size / fills->item_size;
+	return gpujob_fill(queue, number, &items, fill_item, err);
+}
+
+static int fill_through_daemon(void *fills, uint64_t first, uint64_t count, gpujob_error *err)
+{
+	return feed_run(&((struct fills *)fills)->feed, first, count, err);
+}
+
+static int by_memset(void *context, uint64_t first, uint64_t count, gpujob_error *err)
+{
+	const struct fills *fills = context;
+	for (uint64_t number = first; number < first + count; number++)
+		memset(gpujob_data(fills->region), (int)number, fills->size);
+	return 0;
+}
+
+static int compare_fills(const struct bench *bench, struct fills *fills, gpujob_error *err)
+{
+	struct runner runners[] = { { .run = fill_through_daemon, .context = fills },
+				    { .run = by_memset, .context = fills } };
+	const char *data = gpujob_data(fills->region);
+	by_memset(fills, 0, 1, err);
+	int rc = fill_through_daemon(fills, 0, 1, err);
+	for (uint64_t at = 0; rc >= 0 && at + fills->item_size <= fills->size; at += fills->item_size)
+		if (memcmp(data + at, fill_item, fills->item_size) != 0)
+			rc = fail(err, -EBADMSG, "the daemon filled byte %" PRIu64 " wrongly", at);
+	if (rc >= 0)
+		rc = race(runners, LENGTH(runners), 1, bench->seconds, err);
+	if (rc < 0)
+		return rc;
+
+	char name[64];
+	snprintf(name, sizeof name, "fill/%" PRIu64 "%s/%uB", fills->size / (bench->quick ? KIB : MIB),
+		 bench->quick ? "KiB" : "MiB", fills->item_size);
+	double gigabytes = (double)fills->size / 1e9;
+	report(bench, &(struct row){ .name = name,
+				     .unit = "GB/s",
+				     .value = runners[0].rate * gigabytes,
+				     .baseline = "memset",
+				     .baseline_value = runners[1].rate * gigabytes });
+	return 0;
+}
+
+int bench_fill(const struct bench *bench, gpujob_error *err)
+{
+	static const uint32_t item_sizes[] = { 4, sizeof fill_item };
+	uint64_t unit = bench->quick ? KIB : MIB, sizes[] = { unit, 16 * unit, 64 * unit };
+	struct fills fills = { .feed = { .window = WINDOW, .submit = submit_fill, .context = &fills } };
+	int rc = feed_open(&fills.feed, bench->client, GPUJOB_RING, err);
+	if (rc >= 0)
+		rc = gpujob_region_new(bench->client, 64 * unit, &fills.region, err);
+	for (size_t i = 0; i < LENGTH(sizes) * LENGTH(item_sizes) && rc >= 0; i++) {
+		fills.size = sizes[i / LENGTH(item_sizes)];
+		fills.item_size = item_sizes[i % LENGTH(item_sizes)];
+		rc = compare_fills(bench, &fills, err);
 	}
 	return rc;
 }

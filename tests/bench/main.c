@@ -24,6 +24,7 @@ static const struct bench_case_row {
 	{ "jungfrau-zeromq", "the same as JSON over ZeroMQ", .run = bench_jungfrau_zeromq },
 	{ "copy", "contiguous copies of 1 MiB and 64 MiB", .run = bench_copy },
 	{ "strided", "copies of rows from 2 bytes to 1 MiB wide", .run = bench_strided },
+	{ "fill", "fills with items of several bytes", .run = bench_fill },
 	{ "launch", "the round trip of a small kernel", .run = bench_launch, .needs_gpu = true },
 	{ "upload", "1 MiB frames from eight processes", .run = bench_upload, .needs_gpu = true },
 	{ "fairness", "a 2 kHz client's p99 beside a flood of large jobs", .run = bench_fairness },

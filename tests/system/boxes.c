@@ -108,6 +108,19 @@ SystemTest(boxes, sub_views_are_copied_set_and_filled_and_their_surroundings_sta
 		go_round(all[k], 1, true);
 }
 
+SystemTest(boxes, boxes_larger_than_the_caches_are_copied_set_and_filled_at_any_alignment)
+{
+	/* The CPU back end has other loops for these. */
+	static const struct extents all[] = {
+		{ 1, 2, { 17000, 64 } }, { 2, 2, { 4500, 125 } },  { 1, 2, { 300, 4099 } },
+		{ 3, 2, { 3, 9001 } },   { 2, 2, { 430, 20003 } },
+	};
+	skip_unless(!on_cuda() && test_transport() == GPUJOB_RING, "once on the CPU back end is enough");
+	start();
+	for (size_t k = 0; k < COUNT(all); k++)
+		go_round(all[k], 1, false);
+}
+
 SystemTest(boxes, a_sub_view_keeps_its_parents_pitches_and_shares_its_bytes)
 {
 	start();

@@ -3,9 +3,19 @@
 #include "daemon/backend/task.h"
 
 #include <string.h>
+#include <sys/param.h>
+
+#ifdef __x86_64__
+#include <emmintrin.h>
+#endif
 
 enum {
+	LINE = 64,
 	PAGE = 4096,
+	LONG_RUN = 16384, /* from here on the processor's own prefetcher has time to find its stride */
+	LOOK_AHEAD = 2048,
+	BEYOND_L2 = 1 << 20, /* bytes that a task writes */
+	BEYOND_L3 = 16 << 20,
 	FILL_BLOCK = 16384, /* long enough for memcpy to reach full speed, short enough for the L1 cache */
 };
 
@@ -57,21 +67,94 @@ static void copy_rows(struct rows rows)
 			memcpy(rows.to + i * rows.to_pitch, rows.from + i * rows.from_pitch, rows.run);
 }
 
+/* Copies a run of at least a line, with stores that do not straddle lines. It meanwhile fetches the bytes
+ * that are due LOOK_AHEAD later, which from `gap_at` on lie beyond a gap. */
+KERNEL_INLINE void copy_run_fetching(unsigned char *to, const unsigned char *from, uint64_t run,
+				     uint64_t lead, uint64_t gap_at, uint64_t gap)
+{
+	__builtin_prefetch(from + lead);
+	memcpy(to, from, LINE);
+	uint64_t done = LINE - (uintptr_t)to % LINE;
+	for (; done + LINE <= run; done += LINE) {
+		__builtin_prefetch(from + (lead + done + (done >= gap_at ? gap : 0)));
+		memcpy(to + done, from + done, LINE);
+	}
+	if (done < run) {
+		__builtin_prefetch(from + (lead + run - 1 + (run > gap_at ? gap : 0)));
+		memcpy(to + run - LINE, from + run - LINE, LINE);
+	}
+}
+
+static void copy_rows_fetching(struct rows rows)
+{
+	bool is_short = rows.run <= LOOK_AHEAD;
+	uint64_t lead = is_short ? howmany(LOOK_AHEAD, rows.run) * rows.from_pitch : LOOK_AHEAD;
+	uint64_t gap_at = is_short ? rows.run : rows.run - LOOK_AHEAD;
+	for (uint64_t i = 0; i < rows.count; i++)
+		copy_run_fetching(rows.to + i * rows.to_pitch, rows.from + i * rows.from_pitch, rows.run,
+				  lead, gap_at, rows.from_pitch - rows.run);
+}
+
+/* Writes past the cache, and so does not first read the lines that it replaces. */
+static void stream_rows(struct rows rows)
+{
+#ifdef __x86_64__
+	for (uint64_t i = 0; i < rows.count; i++) {
+		unsigned char *to = rows.to + i * rows.to_pitch;
+		const unsigned char *from = rows.from + i * rows.from_pitch;
+		uint64_t done = MIN(-(uintptr_t)to % LINE, rows.run);
+		memcpy(to, from, done);
+		for (; done + LINE <= rows.run; done += LINE) {
+			__builtin_prefetch(from + done + LOOK_AHEAD);
+#pragma GCC unroll 4
+			for (uint64_t at = done; at < done + LINE; at += sizeof(__m128i))
+				_mm_stream_si128((__m128i *)(to + at),
+						 _mm_loadu_si128((const __m128i *)(from + at)));
+		}
+		memcpy(to + done, from + done, rows.run - done);
+	}
+	_mm_sfence(); /* No ordinary release covers these stores. */
+#else
+	copy_rows(rows);
+#endif
+}
+
 static void set_rows(struct rows rows)
 {
 	for (uint64_t i = 0; i < rows.count; i++)
 		memset(rows.to + i * rows.to_pitch, *rows.from, rows.run);
 }
 
+/* Not by memcpy, which for a block of this size is several times slower at some alignments. */
 static void repeat_rows(struct rows rows)
 {
-	for (uint64_t i = 0; i < rows.count; i++)
+	for (uint64_t i = 0; i < rows.count; i++) {
 		for (uint64_t done = 0; done < rows.run; done += rows.period) {
-			uint64_t left = rows.run - done;
-			memcpy(rows.to + i * rows.to_pitch + done, rows.from,
-			       left < rows.period ? left : rows.period);
+			unsigned char *to = rows.to + i * rows.to_pitch + done;
+			uint64_t size = MIN(rows.run - done, rows.period), at = 0;
+			for (; at + LINE <= size; at += LINE)
+				memcpy(to + at, rows.from + at, LINE);
+			memcpy(to + at, rows.from + at, size - at);
 		}
+	}
 }
+
+#ifdef __x86_64__
+/* For a pattern that repeats within a word. This is the instruction behind a long memset. */
+static void store_words(struct rows rows)
+{
+	uint64_t word, rest = rows.run % sizeof word;
+	memcpy(&word, rows.from, sizeof word);
+	for (uint64_t i = 0; i < rows.count; i++) {
+		unsigned char *to = rows.to + i * rows.to_pitch;
+		uint64_t words = rows.run / sizeof word;
+		__asm__ volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(word) : "memory");
+		memcpy(to, &word, rest);
+	}
+}
+#else
+#define store_words repeat_rows
+#endif
 
 /* Writes the runs at the given points of a box of rank 1 or more, whose first run is `origin`. */
 static void walk(const struct box *box, struct rows origin, struct kernel_range points, rows_writer *write)
@@ -125,17 +208,25 @@ static void write_share(const struct task *task, struct rows origin, struct kern
 		walk(box, origin, points, write);
 }
 
+static rows_writer *copier_for(const struct box *box)
+{
+	uint64_t bytes = box->run * box_points(box, box->rank);
+	if (box->run >= LONG_RUN)
+		return bytes >= BEYOND_L3 ? stream_rows : copy_rows;
+	return box->run >= LINE && bytes >= BEYOND_L2 ? copy_rows_fetching : copy_rows;
+}
+
 void copy_share(const struct task *task, struct kernel_share share)
 {
 	struct rows origin = { .to = operand_on_device(&task->operands[TASK_TO]),
 			       .from = operand_on_device(&task->operands[TASK_FROM]) };
-	write_share(task, origin, share, copy_rows);
+	write_share(task, origin, share, copier_for(&task->box));
 }
 
 /* A fill is a copy from one block of repeated patterns. */
 void fill_share(const struct task *task, struct kernel_share share)
 {
-	unsigned char block[FILL_BLOCK];
+	_Alignas(LINE) unsigned char block[FILL_BLOCK];
 	uint64_t run = task->box.run, size = task->pattern_size;
 	struct rows origin = { .to = operand_on_device(&task->operands[TASK_TO]), .from = task->pattern };
 	if (run > 64 && pattern_repeats_every(task, 1)) {
@@ -149,5 +240,6 @@ void fill_share(const struct task *task, struct kernel_share share)
 	memcpy(block, task->pattern, size);
 	for (; size < origin.period; size *= 2)
 		memcpy(block + size, block, origin.period - size < size ? origin.period - size : size);
-	write_share(task, origin, share, run <= FILL_BLOCK ? copy_rows : repeat_rows);
+	rows_writer *repeat = sizeof(uint64_t) % task->pattern_size ? repeat_rows : store_words;
+	write_share(task, origin, share, run <= FILL_BLOCK ? copy_rows : repeat);
 }
