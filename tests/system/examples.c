@@ -9,7 +9,8 @@ SystemTest(examples, readout_counts_the_photons_that_it_made_up)
 	daemon_start();
 	require_eq(program(built("bin/gpujob-readout")), 0);
 	/* Frame k has k photons in one pixel. */
-	require_text(output(), "20 frames, 190 photons\n");
+	for (int k = 0; k < 20; k++)
+		require_text(output(), format("frame %d: %d photons\n", k, k));
 }
 
 SystemTest(examples, plain_zmq_converts_frames_without_the_library)
