@@ -15,4 +15,6 @@ void job_from_json(json_t *json, const json_t *kernels_by_name, struct job *job)
 
 /* A slot's tag, times and verdict. */
 void verdict_print(FILE *out, const struct slot *slot);
-void verdict_from_json(const json_t *json, struct slot *slot);
+
+/* Reads the verdict that `text` starts with. Returns what follows it, or NULL if it is not JSON. */
+const char *verdict_scan(const char *text, struct slot *slot);

@@ -1,3 +1,4 @@
+#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -32,7 +33,7 @@ static uint64_t count_at(const json_t *json, const char *key)
 	return (uint64_t)json_integer_value(json_object_get(json, key));
 }
 
-void verdict_from_json(const json_t *json, struct slot *slot)
+static void read_tree(const json_t *json, struct slot *slot)
 {
 	const json_t *results = json_object_get(json, "results");
 	slot->verdict = (struct verdict){
@@ -51,4 +52,37 @@ void verdict_from_json(const json_t *json, struct slot *slot)
 		slot->verdict.code = error_from_json(failure, &error);
 		memcpy(slot->message, error.message, sizeof slot->message);
 	}
+}
+
+/* Moves *text past `label` and the number after it, if that is what comes next. */
+static bool scan_number(const char **text, const char *label, uint64_t *number)
+{
+	size_t length = strlen(label);
+	if (strncmp(*text, label, length) != 0)
+		return false;
+	char *end;
+	*number = strtoull(*text + length, &end, 10);
+	*text = end;
+	return true;
+}
+
+const char *verdict_scan(const char *text, struct slot *slot)
+{
+	/* Most are a plain success, which is ten times quicker to match than to parse. */
+	struct verdict plain = { 0 };
+	uint64_t known;
+	const char *at = text;
+	if (scan_number(&at, "{\"tag\":", &known) && scan_number(&at, ",\"submitted_ns\":", &known) &&
+	    scan_number(&at, ",\"started_ns\":", &plain.started_ns) &&
+	    scan_number(&at, ",\"finished_ns\":", &plain.finished_ns) && *at == '}') {
+		slot->verdict = plain;
+		return at + 1;
+	}
+	json_error_t end;
+	json_t *json = json_loads(text, JSON_DISABLE_EOF_CHECK, &end);
+	if (!json)
+		return NULL;
+	read_tree(json, slot);
+	json_decref(json);
+	return text + end.position;
 }

@@ -91,28 +91,39 @@ int channel_send(void *channel, json_t *message, gpujob_error *err)
 	return channel_send_text(channel, text, err);
 }
 
-json_t *channel_receive(void *channel)
+static char *receive_text(void *channel)
 {
 	zmq_msg_t frame;
 	zmq_msg_init(&frame);
-	json_t *message = NULL;
-	while (!message && zmq_msg_recv(&frame, channel, ZMQ_DONTWAIT) >= 0)
-		message = json_loadb(zmq_msg_data(&frame), zmq_msg_size(&frame), 0, NULL);
+	char *text = zmq_msg_recv(&frame, channel, ZMQ_DONTWAIT) < 0
+			     ? NULL
+			     : strndup(zmq_msg_data(&frame), zmq_msg_size(&frame));
 	zmq_msg_close(&frame);
-	return message;
+	return text;
+}
+
+int channel_await_text(void *channel, int link, int timeout_ms, char **text, gpujob_error *err)
+{
+	/* With no events asked for, the link reports only a hang-up. */
+	zmq_pollitem_t items[] = { { .socket = channel, .events = ZMQ_POLLIN }, { .fd = link } };
+	while (!(*text = receive_text(channel))) {
+		if (items[1].revents)
+			return fail(err, -ECONNRESET, DAEMON_GONE);
+		if (timeout_ms == 0 || zmq_poll(items, link < 0 ? 1 : 2, timeout_ms) == 0)
+			return fail(err, -ETIMEDOUT, "the daemon did not answer within %d ms", timeout_ms);
+	}
+	return 0;
 }
 
 int channel_await(void *channel, int link, int timeout_ms, json_t **message, gpujob_error *err)
 {
-	/* With no events asked for, the link reports only a hang-up. */
-	zmq_pollitem_t items[] = { { .socket = channel, .events = ZMQ_POLLIN }, { .fd = link } };
-	while (!(*message = channel_receive(channel))) {
-		if (items[1].revents)
-			return fail(err, -ECONNRESET, DAEMON_GONE);
-		if (zmq_poll(items, link < 0 ? 1 : 2, timeout_ms) == 0)
-			return fail(err, -ETIMEDOUT, "the daemon did not answer within %d ms", timeout_ms);
-	}
-	return 0;
+	char *text;
+	int rc = channel_await_text(channel, link, timeout_ms, &text, err);
+	if (rc < 0)
+		return rc;
+	*message = json_loads(text, 0, NULL);
+	free(text);
+	return *message ? 0 : fail(err, -EPROTO, "the daemon's message is not JSON");
 }
 
 int reply_error(const json_t *reply, gpujob_error *err)

@@ -21,10 +21,8 @@ int channel_open(void *context, const char *path, void **out, gpujob_error *err)
 int channel_send_text(void *channel, char *text, gpujob_error *err);
 int channel_send(void *channel, json_t *message, gpujob_error *err);
 
-/* The next message, or NULL if none is waiting. */
-json_t *channel_receive(void *channel);
-
-/* Waits for the next message, but not past the end of `link`, which may be -1. */
+/* Waits for the next message, but not past the end of `link`, which may be -1. The caller frees it. */
+int channel_await_text(void *channel, int link, int timeout_ms, char **text, gpujob_error *err);
 int channel_await(void *channel, int link, int timeout_ms, json_t **message, gpujob_error *err);
 
 /* 0, or the error in a reply. */

@@ -105,19 +105,19 @@ static bool send_news(struct pump *pump)
 	return true;
 }
 
-static void complete(struct pump *pump, const json_t *jobs)
+/* `list` is at the opening bracket of the verdicts. */
+static void complete(struct pump *pump, const char *list)
 {
-	for (size_t i = 0; i < json_array_size(jobs) && pump->completed < pump->sent; i++)
-		verdict_from_json(json_array_get(jobs, i),
-				  ring_slot(pump->ring, pump->queue->depth, pump->completed++));
+	while ((*list == '[' || *list == ',') && pump->completed < pump->sent &&
+	       (list = verdict_scan(list + 1, ring_slot(pump->ring, pump->queue->depth, pump->completed))))
+		pump->completed++;
 	ring_advance(&pump->ring->completed, pump->completed, &pump->ring->client_asleep, pump->bell);
 }
 
 /* Returns false if it was the queue's last message. */
-static bool handle_message(struct pump *pump, json_t *message)
+static bool handle_reply(struct pump *pump, json_t *message)
 {
 	const json_t *error = json_object_get(message, "error");
-	const json_t *jobs = json_object_get(message, "jobs");
 	bool goes_on = true;
 	if (error) {
 		struct error why;
@@ -127,8 +127,6 @@ static bool handle_message(struct pump *pump, json_t *message)
 		/* A queue that is closing refuses jobs, but still completes those it has. */
 		goes_on = !json_object_get(message, "event") &&
 			  (why.code == -ESHUTDOWN || why.code == -EIO || why.code == -EPERM);
-	} else if (jobs) {
-		complete(pump, jobs);
 	} else {
 		confirm(pump, reply_count(message, "submitted"));
 	}
@@ -136,11 +134,23 @@ static bool handle_message(struct pump *pump, json_t *message)
 	return goes_on;
 }
 
+/* The same, and frees the text. */
+static bool handle_message(struct pump *pump, char *text)
+{
+	static const char completions[] = "{\"event\":\"completions\"";
+	const char *list = strncmp(text, completions, sizeof completions - 1) == 0 ? strchr(text, '[') : NULL;
+	if (list)
+		complete(pump, list);
+	bool goes_on = list || handle_reply(pump, json_loads(text, 0, NULL));
+	free(text);
+	return goes_on;
+}
+
 /* Unless the queue is being freed, which hangs the bell up. */
 static void hear_last_words(struct pump *pump)
 {
-	json_t *message;
-	while (channel_await(pump->channel, pump->bell, LAST_WORDS_MS, &message, NULL) == 0 &&
+	char *message;
+	while (channel_await_text(pump->channel, pump->bell, LAST_WORDS_MS, &message, NULL) == 0 &&
 	       handle_message(pump, message))
 		continue;
 }
@@ -153,10 +163,11 @@ static void serve(struct pump *pump)
 		{ .fd = pump->queue->client->link },
 	};
 	while (!items[2].revents) {
-		json_t *message = channel_receive(pump->channel);
-		if (message && !handle_message(pump, message))
+		char *message;
+		bool heard = channel_await_text(pump->channel, -1, 0, &message, NULL) == 0;
+		if (heard && !handle_message(pump, message))
 			return;
-		if (send_news(pump) || message)
+		if (send_news(pump) || heard)
 			continue;
 		if (!bell_drain(pump->bell))
 			return;
