@@ -4,7 +4,7 @@
  * `reaped`, to itself. It submits only while submitted - reaped < depth, so no verdict is overwritten.
  * A client can write anywhere here: the worker keeps its own counters, and validates a copy of each job.
  *
- * Each side yields for RING_PATIENCE and then sleeps on its end of a socket pair, the doorbell.
+ * Each side spins and yields for RING_PATIENCE and then sleeps on its end of a socket pair, the doorbell.
  *
  * A subscriber has a ring of its own, into which the worker copies the tag, verdict and output of each job
  * of the published queue, under the same numbers. It uses `released`, `completed` and `intact`. */
@@ -18,6 +18,8 @@
 
 /* About twice what waking an idle core costs. */
 #define RING_PATIENCE (50 * MICROSECOND)
+/* The start of that time, in which it does not even yield: an answer from another core takes about this. */
+#define RING_SPIN MICROSECOND
 
 struct ring {
 	/* Released by the client after it wrote the slots. */

@@ -17,12 +17,13 @@ static uint64_t completed(const struct waiter *waiter)
 
 static bool reached_soon(const struct waiter *waiter, uint64_t count, uint64_t deadline)
 {
-	for (uint64_t until = 0; completed(waiter) < count; sched_yield()) {
+	for (uint64_t since = 0; completed(waiter) < count;) {
 		uint64_t now = clock_now();
-		if (!until)
-			until = now + RING_PATIENCE;
-		if (now >= until || now >= deadline)
+		since = since ? since : now;
+		if (now >= since + RING_PATIENCE || now >= deadline)
 			return false;
+		if (now >= since + RING_SPIN)
+			sched_yield();
 	}
 	return true;
 }

@@ -154,7 +154,7 @@ static void serve(void)
 			worked_at = now;
 		else if (lanes_busy() && now - worked_at >= DEVICE_PATIENCE)
 			nap();
-		else
+		else if (now - worked_at >= RING_SPIN)
 			sched_yield();
 	}
 }
