@@ -112,7 +112,7 @@ SystemTest(boxes, boxes_larger_than_the_caches_are_copied_set_and_filled_at_any_
 {
 	/* The CPU back end has other loops for these. */
 	static const struct extents all[] = {
-		{ 1, 2, { 17000, 64 } }, { 2, 2, { 4500, 125 } },  { 1, 2, { 300, 4099 } },
+		{ 1, 2, { 17000, 64 } }, { 2, 2, { 4500, 125 } },  { 1, 2, { 301, 4099 } },
 		{ 3, 2, { 3, 9001 } },   { 2, 2, { 430, 20003 } },
 	};
 	skip_unless(!on_cuda() && test_transport() == GPUJOB_RING, "once on the CPU back end is enough");

@@ -13,7 +13,7 @@ enum {
 	LINE = 64,
 	PAGE = 4096,
 	LONG_RUN = 16384, /* from here on the processor's own prefetcher has time to find its stride */
-	LOOK_AHEAD = 2048,
+	LOOK_AHEAD = 1024,
 	BEYOND_L2 = 1 << 20, /* bytes that a task writes */
 	BEYOND_L3 = 16 << 20,
 	FILL_BLOCK = 16384, /* long enough for memcpy to reach full speed, short enough for the L1 cache */
@@ -67,32 +67,31 @@ static void copy_rows(struct rows rows)
 			memcpy(rows.to + i * rows.to_pitch, rows.from + i * rows.from_pitch, rows.run);
 }
 
-/* Copies a run of at least a line, with stores that do not straddle lines. It meanwhile fetches the bytes
- * that are due LOOK_AHEAD later, which from `gap_at` on lie beyond a gap. */
-KERNEL_INLINE void copy_run_fetching(unsigned char *to, const unsigned char *from, uint64_t run,
-				     uint64_t lead, uint64_t gap_at, uint64_t gap)
+/* Copies a line here and one `half` the rows further on, and fetches what lies `ahead` of each. */
+KERNEL_INLINE void copy_two_lines(const struct rows *rows, uint64_t half, uint64_t at, uint64_t ahead)
 {
-	__builtin_prefetch(from + lead);
-	memcpy(to, from, LINE);
-	uint64_t done = LINE - (uintptr_t)to % LINE;
-	for (; done + LINE <= run; done += LINE) {
-		__builtin_prefetch(from + (lead + done + (done >= gap_at ? gap : 0)));
-		memcpy(to + done, from + done, LINE);
-	}
-	if (done < run) {
-		__builtin_prefetch(from + (lead + run - 1 + (run > gap_at ? gap : 0)));
-		memcpy(to + run - LINE, from + run - LINE, LINE);
-	}
+	const unsigned char *far = rows->from + half * rows->from_pitch;
+	__builtin_prefetch(rows->from + (at + ahead));
+	memcpy(rows->to + at, rows->from + at, LINE);
+	__builtin_prefetch(far + (at + ahead));
+	memcpy(rows->to + half * rows->to_pitch + at, far + at, LINE);
 }
 
+/* For runs of at least a line that come from memory. One core waits for each miss too long to fill the bus,
+ * so it works on both halves at once and fetches ahead, skipping the gaps between runs. */
 static void copy_rows_fetching(struct rows rows)
 {
 	bool is_short = rows.run <= LOOK_AHEAD;
-	uint64_t lead = is_short ? howmany(LOOK_AHEAD, rows.run) * rows.from_pitch : LOOK_AHEAD;
-	uint64_t gap_at = is_short ? rows.run : rows.run - LOOK_AHEAD;
-	for (uint64_t i = 0; i < rows.count; i++)
-		copy_run_fetching(rows.to + i * rows.to_pitch, rows.from + i * rows.from_pitch, rows.run,
-				  lead, gap_at, rows.from_pitch - rows.run);
+	uint64_t half = rows.count / 2, last = rows.run - LINE;
+	uint64_t near = is_short ? howmany(LOOK_AHEAD, rows.run) * rows.from_pitch : LOOK_AHEAD;
+	uint64_t over_gap = is_short ? near : near + rows.from_pitch - rows.run;
+	for (uint64_t i = 0; i < half; i++, rows.to += rows.to_pitch, rows.from += rows.from_pitch) {
+		for (uint64_t at = 0; at < last; at += LINE)
+			copy_two_lines(&rows, half, at, at + LOOK_AHEAD < rows.run ? near : over_gap);
+		copy_two_lines(&rows, half, last, over_gap + LINE - 1);
+	}
+	if (rows.count % 2)
+		memcpy(rows.to + half * rows.to_pitch, rows.from + half * rows.from_pitch, rows.run);
 }
 
 /* Writes past the cache, and so does not first read the lines that it replaces. */
@@ -105,7 +104,7 @@ static void stream_rows(struct rows rows)
 		uint64_t done = MIN(-(uintptr_t)to % LINE, rows.run);
 		memcpy(to, from, done);
 		for (; done + LINE <= rows.run; done += LINE) {
-			__builtin_prefetch(from + done + LOOK_AHEAD);
+			__builtin_prefetch(from + done + 2 * LOOK_AHEAD);
 #pragma GCC unroll 4
 			for (uint64_t at = done; at < done + LINE; at += sizeof(__m128i))
 				_mm_stream_si128((__m128i *)(to + at),
