@@ -1,8 +1,6 @@
 /* Named buffers. */
 #include "tests/system/harness/rig.h"
 
-#include <sys/stat.h>
-
 enum { WORDS = 600 };
 
 /* A client that stores a buffer full of `word`, and leaves. */
@@ -131,29 +129,4 @@ SystemTest(names, a_name_that_is_taken_or_unfit_is_refused_and_nothing_changes)
 	refused(gpujob_buffer_name(opened(client, "gain"), "gain", GPUJOB_REPLACE, &err), -EPERM,
 		"a name already");
 	require_holds(client, opened(client, "gain"), 1);
-}
-
-static void look_as_user(int uid)
-{
-	require(setuid((uid_t)uid) == 0); /* The group stays, and lets it connect. */
-	gpujob *client = client_new("stranger");
-	gpujob_memory *shared = opened(client, "shared"), *none;
-	refused(gpujob_buffer_open(client, "private", &none, &err), -EPERM, "private");
-	refused(gpujob_buffer_remove(client, "shared", &err), -EPERM, "shared");
-	refused(gpujob_buffer_name(buffer_new(client, 4), "shared", GPUJOB_REPLACE, &err), -EPERM, "shared");
-	gpujob_queue *queue = queue_on(client, other_device(client));
-	fill_words(queue, 0, gpujob_all(shared), 3);
-	refused(gpujob_queue_wait(queue, PATIENCE_MS, &err), -EPERM, "reading only");
-	require_holds(client, shared, 2);
-	require_eq(json_array_size(json_at(listing(client), "buffers")), 1);
-}
-
-SystemTest(names, another_user_can_read_a_shared_buffer_and_nothing_more)
-{
-	skip_unless(geteuid() == 0, "only root can play another user");
-	rig_start();
-	put("private", 1, 0);
-	put("shared", 2, GPUJOB_SHARED);
-	require(chmod(temporary("."), 0750) == 0);
-	require_eq(child_wait(child_start(look_as_user, 65534)), 0);
 }

@@ -132,3 +132,45 @@ SystemTest(writers, the_example_appends_each_producers_frames_to_its_file)
 	require_eq(program(argv[0], "nobody", temporary("nothing")), 1);
 	require_text(output(), "nobody");
 }
+
+static void produce_and_die_in_mid_flight(int number)
+{
+	struct producer producer = start_producing(number);
+	produce(&producer, 2 * SLOTS);
+	for (uint64_t tag = 0; tag < SLOTS / 2; tag++)
+		reap_ok(producer.queue, tag);
+	raise(SIGKILL);
+}
+
+SystemTest(writers, a_producer_killed_with_jobs_in_flight_leaves_whole_frames_and_no_gap)
+{
+	rig_start();
+	require_eq(child_wait(child_start(produce_and_die_in_mid_flight, VICTIM)), -SIGKILL);
+	gpujob_subscription *writer = subscribe(client_new("writer"), name_of(VICTIM), GPUJOB_WRITER);
+	gpujob_frame frame;
+	uint64_t tag = 0;
+	for (; gpujob_next(writer, &frame, PATIENCE_MS, NULL) == 1; tag++) {
+		require_frame(&frame, VICTIM, tag);
+		ok(gpujob_release(writer, &frame, &err));
+	}
+	require(tag >= SLOTS / 2);
+	require_drained(writer);
+}
+
+SystemTest(writers, a_writer_misses_no_frame_when_the_worker_is_replaced)
+{
+	gpujob *client = rig_client();
+	struct producer producer = producer_new("left", .slots = SLOTS);
+	gpujob_subscription *writer = subscribe(client, "left", GPUJOB_WRITER);
+	produce(&producer, PRODUCER_FRAMES);
+	consume(writer, 0, 0, 20);
+	gpujob_frame held = next_frame(writer);
+	pid_t killed = worker_pid();
+	require(kill(killed, SIGKILL) == 0);
+	eventually(process_ended(killed));
+	require_service(client);
+	require_frame(&held, 0, 20);
+	ok(gpujob_release(writer, &held, &err));
+	consume(writer, 0, 21, PRODUCER_FRAMES);
+	finish(producer.queue);
+}
