@@ -7,44 +7,16 @@ void KERNEL_CPU(cms_prepare)(const struct kernel_call *call, struct kernel_share
 	prepare_slots(call, kernel_part(share, CMS_TABLE_ENTRIES, CMS_TILE), 1);
 }
 
-KERNEL_INLINE simd_i32 load(const void *from)
-{
-	simd_i32 x;
-	memcpy(&x, from, sizeof x);
-	return x;
-}
-
-KERNEL_INLINE void store(void *to, simd_i32 x)
-{
-	memcpy(to, &x, sizeof x);
-}
-
-/* A bit for each lane of a mask. */
-KERNEL_INLINE uint32_t lane_bits(simd_i32 mask)
-{
-#if SIMD_BYTES == 64
-	return _mm512_movepi32_mask((__m512i)mask);
-#elif defined(SIMD_X86)
-	return (uint32_t)SIMD_X86(movemask_ps)((simd_f32)mask);
-#else
-	uint32_t bits = 0;
-	for (unsigned i = 0; i < SIMD_LANES; i++)
-		bits |= (uint32_t)mask[i] & 1U << i;
-	return bits;
-#endif
-}
-
-enum { OUTPUTS = DIGI_RAW_ID + 1 - DIGI_XX };
+enum { OUTPUTS = DIGI_RAW_ID + 1 - DIGI_XX, TILE_REGISTERS = CMS_TILE / LANES };
 
 struct tile {
 	const uint32_t *words;
 	const uint8_t *feds;
 	char *out[OUTPUTS];
 
-	_Alignas(SIMD_CACHE_LINE) uint32_t roc[CMS_TILE];
-	uint32_t raw_id[CMS_TILE];
+	struct halves word[TILE_REGISTERS];
+	uint32_t roc[CMS_TILE];
 	uint16_t modules[CMS_GROUP + CMS_TILE]; /* the tile's own begin at CMS_GROUP */
-	uint32_t missed[CMS_TILE_GROUPS];       /* a bit for each word that gave no digi */
 };
 
 KERNEL_INLINE size_t output_size(unsigned param)
@@ -52,83 +24,83 @@ KERNEL_INLINE size_t output_size(unsigned param)
 	return param < DIGI_PACKED ? sizeof(uint16_t) : sizeof(uint32_t);
 }
 
-KERNEL_INLINE void store_output(const struct tile *tile, unsigned param, size_t i, simd_i32 x)
+KERNEL_INLINE void *output_at(const struct tile *tile, unsigned param, size_t i)
 {
-	store(tile->out[param - DIGI_XX] + i * output_size(param), x);
+	return tile->out[param - DIGI_XX] + i * output_size(param);
 }
 
+KERNEL_INLINE void store(void *to, lanes x)
+{
+	memcpy(to, &x, sizeof x);
+}
+
+/* The rawIds go straight to the output, where the few that belong to no digi are wiped later. */
 KERNEL_INLINE void look_up(struct tile *tile, const uint64_t *table)
 {
-	_Alignas(SIMD_CACHE_LINE) uint16_t feds[CMS_TILE];
-	_Alignas(SIMD_CACHE_LINE) uint32_t slots[CMS_TILE];
+	union {
+		lanes registers[TILE_REGISTERS];
+		uint16_t words[CMS_TILE];
+	} feds, slots;
 	for (size_t pair = 0; pair < CMS_TILE / 2; pair++)
-		feds[2 * pair] = feds[2 * pair + 1] = tile->feds[pair];
+		feds.words[2 * pair] = feds.words[2 * pair + 1] = tile->feds[pair];
+	for (size_t r = 0; r < TILE_REGISTERS; r++) {
+		tile->word[r] = halves_load(tile->words + r * LANES);
+		slots.registers[r] = word_slot(tile->word[r], feds.registers[r]);
+	}
+	uint32_t *raw_ids = output_at(tile, DIGI_RAW_ID, 0);
 	for (size_t i = 0; i < CMS_TILE; i += SIMD_LANES)
-		store(slots + i, word_slot(load(tile->words + i), simd_load_u16(feds + i)));
-	for (size_t i = 0; i < CMS_TILE; i++) {
-		uint64_t entry = table[slots[i]];
-		tile->roc[i] = (uint32_t)entry;
-		tile->raw_id[i] = (uint32_t)(entry >> 32);
-	}
+		gather_apart(table, slots.words + i, tile->roc + i, raw_ids + i);
 }
 
-/* Two registers of words, which fill one of each 16-bit output. Returns a bit for each hit. */
-KERNEL_INLINE uint32_t decode_registers(struct tile *tile, size_t first, int32_t silencing)
+KERNEL_INLINE struct digis decode_register(const struct tile *tile, size_t i, uint16_t silencing)
 {
-	struct digis digis[2];
-#pragma GCC unroll 2
-	for (size_t half = 0; half < 2; half++) {
-		size_t i = first + half * SIMD_LANES;
-		digis[half] = decode_words(load(tile->words + i), load(tile->roc + i), load(tile->raw_id + i),
-					   silencing);
-		store_output(tile, DIGI_PACKED, i, digis[half].packed);
-		store_output(tile, DIGI_RAW_ID, i, digis[half].raw_id);
-	}
-	simd_i32 low = digis[0].packed, high = digis[1].packed;
-	simd_i32 modules = simd_narrow(digis[0].module, digis[1].module);
-	store_output(tile, DIGI_XX, first, simd_narrow(digi_x(low), digi_x(high)));
-	store_output(tile, DIGI_YY, first, simd_narrow(digi_y(low), digi_y(high)));
-	store_output(tile, DIGI_ADC, first, simd_narrow(digi_adc(low), digi_adc(high)));
-	store_output(tile, DIGI_MODULE, first, modules);
-	store(tile->modules + CMS_GROUP + first, modules);
-	return lane_bits(digis[0].hit) | lane_bits(digis[1].hit) << SIMD_LANES;
+	return decode_words(tile->word[i / LANES], halves_load(tile->roc + i), silencing);
 }
 
-KERNEL_INLINE void decode(struct tile *tile, int32_t silencing)
+/* Returns a bit for each word of the group that gave no digi. */
+KERNEL_INLINE uint32_t decode_group(struct tile *tile, size_t first, uint16_t silencing)
 {
-	for (size_t group = 0; group < CMS_TILE_GROUPS; group++) {
-		uint32_t hits = 0;
-		for (size_t i = 0; i < CMS_GROUP; i += 2 * SIMD_LANES)
-			hits |= decode_registers(tile, group * CMS_GROUP + i, silencing) << i;
-		tile->missed[group] = ~hits;
+	uint32_t hits = 0;
+	for (size_t i = first; i < first + CMS_GROUP; i += LANES) {
+		struct digis digis = decode_register(tile, i, silencing);
+		store(output_at(tile, DIGI_XX, i), digis.x);
+		store(output_at(tile, DIGI_YY, i), digis.y);
+		store(output_at(tile, DIGI_ADC, i), digis.adc);
+		store(output_at(tile, DIGI_MODULE, i), digis.module);
+		halves_store(output_at(tile, DIGI_PACKED, i), digis.packed);
+		store(tile->modules + CMS_GROUP + i, digis.module);
+		hits |= lane_bits(digis.hit) << (i - first);
 	}
+	return ~hits;
 }
 
-KERNEL_INLINE uint32_t heard_bits(const struct tile *tile, size_t first, int32_t silencing)
+static uint32_t error_bits(const struct tile *tile, size_t first, uint16_t silencing)
 {
 	uint32_t bits = 0;
-	for (size_t i = 0; i < CMS_GROUP; i += SIMD_LANES)
-		bits |= lane_bits(word_is_heard(load(tile->words + first + i), load(tile->roc + first + i),
-						silencing))
-			<< i;
+	for (size_t i = 0; i < CMS_GROUP; i += LANES)
+		bits |= lane_bits(decode_register(tile, first + i, silencing).error) << i;
 	return bits;
 }
 
 /* A word without a digi takes on the module before it. The runs are then the changes between neighbours. */
-KERNEL_INLINE struct cms_tile summarise(struct tile *tile, int32_t silencing)
+KERNEL_INLINE struct cms_tile decode(struct tile *tile, uint16_t silencing)
 {
+	uint32_t missed[CMS_TILE_GROUPS], *raw_ids = output_at(tile, DIGI_RAW_ID, 0);
+	for (size_t group = 0; group < CMS_TILE_GROUPS; group++)
+		missed[group] = decode_group(tile, group * CMS_GROUP, silencing);
+
 	uint16_t *module = tile->modules + CMS_GROUP, *previous = module - 1;
 	struct cms_tile summary = { .digis = CMS_TILE };
 	previous[0] = CMS_NO_MODULE;
 	for (size_t group = 0; group < CMS_TILE_GROUPS; group++) {
-		uint32_t missed = tile->missed[group];
-		if (!missed)
+		if (!missed[group])
 			continue;
-		summary.error_bits[group] = missed & heard_bits(tile, group * CMS_GROUP, silencing);
+		summary.error_bits[group] = error_bits(tile, group * CMS_GROUP, silencing);
 		summary.errors += __builtin_popcount(summary.error_bits[group]);
-		for (; missed; missed &= missed - 1, summary.digis--) {
-			size_t i = group * CMS_GROUP + (size_t)__builtin_ctz(missed);
+		for (uint32_t bits = missed[group]; bits; bits &= bits - 1, summary.digis--) {
+			size_t i = group * CMS_GROUP + (size_t)__builtin_ctz(bits);
 			module[i] = previous[i];
+			raw_ids[i] = 0;
 		}
 	}
 	for (size_t i = 0; i < CMS_TILE; i++)
@@ -167,13 +139,13 @@ static struct cms_tile decode_tile(const struct kernel_call *call, uint64_t firs
 	}
 
 	look_up(&tile, call->args[DIGI_TABLE].data);
-	decode(&tile, silencing_bits(call));
+	struct cms_tile summary = decode(&tile, silencing_bits(call));
 
 	for (unsigned param = DIGI_XX; !whole && param <= DIGI_RAW_ID; param++)
 		if (call->args[param].data)
 			memcpy((char *)call->args[param].data + first * output_size(param),
 			       spare.out[param - DIGI_XX], count * output_size(param));
-	return summarise(&tile, silencing_bits(call));
+	return summary;
 }
 
 static void write_records(const struct kernel_call *call, struct kernel_range part)

@@ -17,16 +17,22 @@ struct tile {
 	uint16_t modules[CMS_TILE];
 };
 
-KERNEL_INLINE void store_16(const struct kernel_call *call, unsigned param, uint64_t i, int32_t value)
+KERNEL_INLINE void store_16(const struct kernel_call *call, unsigned param, uint64_t i, uint16_t value)
 {
 	if (call->args[param].data)
-		((int16_t *)call->args[param].data)[i] = simd_narrow(value);
+		((uint16_t *)call->args[param].data)[i] = value;
 }
 
-KERNEL_INLINE void store_32(const struct kernel_call *call, unsigned param, uint64_t i, int32_t value)
+KERNEL_INLINE void store_32(const struct kernel_call *call, unsigned param, uint64_t i, uint32_t value)
 {
 	if (call->args[param].data)
-		((int32_t *)call->args[param].data)[i] = value;
+		((uint32_t *)call->args[param].data)[i] = value;
+}
+
+KERNEL_INLINE struct halves split(uint32_t value)
+{
+	struct halves halves = { (uint16_t)value, (uint16_t)(value >> 16) };
+	return halves;
 }
 
 KERNEL_INLINE void decode_word(const struct kernel_call *call, uint64_t i, struct tile *tile)
@@ -36,22 +42,21 @@ KERNEL_INLINE void decode_word(const struct kernel_call *call, uint64_t i, struc
 		set_bit(tile->missed, lane);
 		return;
 	}
-	int32_t word = __ldg((const int32_t *)call->args[DIGI_WORDS].data + i);
-	int32_t fed = __ldg((const uint8_t *)call->args[DIGI_FEDS].data + i / 2);
-	int2 entry = __ldg((const int2 *)call->args[DIGI_TABLE].data + word_slot(word, fed));
-	struct digis digi = decode_words(word, entry.x, entry.y, silencing_bits(call));
-	store_16(call, DIGI_XX, i, digi_x(digi.packed));
-	store_16(call, DIGI_YY, i, digi_y(digi.packed));
-	store_16(call, DIGI_ADC, i, digi_adc(digi.packed));
+	struct halves word = split(__ldg((const uint32_t *)call->args[DIGI_WORDS].data + i));
+	uint16_t fed = __ldg((const uint8_t *)call->args[DIGI_FEDS].data + i / 2);
+	uint2 entry = __ldg((const uint2 *)call->args[DIGI_TABLE].data + word_slot(word, fed));
+	struct digis digi = decode_words(word, split(entry.x), silencing_bits(call));
+	store_16(call, DIGI_XX, i, digi.x);
+	store_16(call, DIGI_YY, i, digi.y);
+	store_16(call, DIGI_ADC, i, digi.adc);
 	store_16(call, DIGI_MODULE, i, digi.module);
-	store_32(call, DIGI_PACKED, i, digi.packed);
-	store_32(call, DIGI_RAW_ID, i, digi.raw_id);
+	store_32(call, DIGI_PACKED, i, (uint32_t)digi.packed.high << 16 | digi.packed.low);
+	store_32(call, DIGI_RAW_ID, i, digi.hit ? entry.y : 0);
 
-	tile->modules[lane] = (uint16_t)digi.module;
-	if (digi.hit)
-		return;
-	set_bit(tile->missed, lane);
-	if (word_is_heard(word, entry.x, silencing_bits(call)))
+	tile->modules[lane] = digi.module;
+	if (!digi.hit)
+		set_bit(tile->missed, lane);
+	if (digi.error)
 		set_bit(tile->errors, lane);
 }
 

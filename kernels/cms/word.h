@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cms/cms.h"
-#include "kernels/simd.h"
+#include "kernels/cms/lanes.h"
 
 enum { ROC_ROWS = 80, ROC_COLUMNS = 52, MODULE_ROCS = 16 };
 enum { UNCONNECTED = 9999, NO_RAW_ID = -1 }; /* a rawId in the map, and in the table and in records */
@@ -10,15 +10,14 @@ enum { DIGI_Y_SHIFT = 11, DIGI_ADC_SHIFT = 22, DIGI_FIELD = 0x7ff };
 
 /* ---- the table ---- */
 
-/* The entry of a slot is a u64: its rawId above these bits, which are all that a hit needs of the map. */
+/* The entry of a slot is a u64: from the top, its rawId, the y of its ROC's column 0, and these 16 bits. */
 enum {
 	ROC_MODULE = 0x7ff,
-	ROC_ORIGIN = 0x1ff << DIGI_Y_SHIFT, /* the y of column 0 */
-	ROC_BAD = 1 << 20,
-	ROC_IGNORED = 1 << 21, /* unconnected, or in the skip mask */
-	ROC_STRAY = 1 << 22,   /* only in entry 0, which serves every word that addresses no slot */
-	ROC_LAYER_1 = 1 << 23,
-	ROC_FLIPPED = 1 << 24, /* rows count down and columns up, rather than the other way round */
+	ROC_BAD = 1 << 11,
+	ROC_IGNORED = 1 << 12, /* unconnected, or in the skip mask */
+	ROC_STRAY = 1 << 13,   /* only in entry 0, which serves every word that addresses no slot */
+	ROC_LAYER_1 = 1 << 14,
+	ROC_FLIPPED = 1 << 15, /* rows count down and columns up, rather than the other way round */
 };
 
 KERNEL_INLINE uint64_t table_entry(uint32_t raw_id, uint32_t bits)
@@ -34,7 +33,7 @@ KERNEL_INLINE uint32_t roc_geometry(uint32_t raw_id, uint32_t roc_in_det)
 	bool flipped = (layer_1 || plus_z) == (roc_in_det < MODULE_ROCS / 2);
 	uint32_t edge = roc_in_det % (MODULE_ROCS / 2) * ROC_COLUMNS;
 	uint32_t origin = flipped ? edge : CMS_COLUMNS - 1 - edge;
-	return origin << DIGI_Y_SHIFT | (layer_1 ? ROC_LAYER_1 : 0) | (flipped ? ROC_FLIPPED : 0);
+	return origin << 16 | (layer_1 ? ROC_LAYER_1 : 0) | (flipped ? ROC_FLIPPED : 0);
 }
 
 /* Prepares every `step`th slot of a range. */
@@ -70,75 +69,55 @@ KERNEL_INLINE void prepare_slots(const struct kernel_call *call, struct kernel_r
 /* ---- hits ---- */
 
 /* These serve lanes and single words alike. */
-#define WORD_LINK(word) ((word) >> 26 & 63)
-#define WORD_ROC(word) ((word) >> 21 & 31)
+#define WORD_LINK(high_half) ((high_half) >> 10)
+#define WORD_ROC(high_half) ((high_half) >> 5 & 31)
 #define SLOT(fed, link, roc) ((fed) * (CMS_LINKS * CMS_ROCS) + ((link)-1) * CMS_ROCS + (roc))
-#define IS_LINK(fed, link) (((fed) < CMS_FEDS) & ((link) > 0) & ((link) < CMS_LINKS + 1))
+#define IS_LINK(fed, link) (((fed) < CMS_FEDS) & ((link) != 0) & ((link) <= CMS_LINKS))
 #define IS_ROC(roc) (((roc)-1) >> 3 == 0) /* 1 to 8 */
 
 /* Within the table whatever the word: 0 if it addresses no slot. */
-KERNEL_INLINE simd_i32 word_slot(simd_i32 word, simd_i32 fed)
+KERNEL_INLINE lanes word_slot(struct halves word, lanes fed)
 {
-	simd_i32 link = WORD_LINK(word), roc = WORD_ROC(word);
-	return simd_select_i32(IS_LINK(fed, link) & IS_ROC(roc), SLOT(fed, link, roc), simd_all_i32(0));
+	lanes link = WORD_LINK(word.high), roc = WORD_ROC(word.high);
+	return lanes_or_zero(IS_LINK(fed, link) & IS_ROC(roc), SLOT(fed, link, roc));
 }
 
 /* The bits of an entry that silence a ROC in this call. */
-KERNEL_INLINE int32_t silencing_bits(const struct kernel_call *call)
+KERNEL_INLINE uint16_t silencing_bits(const struct kernel_call *call)
 {
 	return call->args[DIGI_NO_QUALITY].integer ? ROC_IGNORED : ROC_IGNORED | ROC_BAD;
 }
 
 struct digis {
-	simd_i32 hit; /* a mask */
-	simd_i32 packed, module, raw_id;
+	lane_mask hit, error;
+	lanes x, y, adc, module;
+	struct halves packed;
 };
 
-/* `roc` and `raw_id` are the halves of the entry of the word's slot. */
-KERNEL_INLINE struct digis decode_words(simd_i32 word, simd_i32 roc, simd_i32 raw_id, int32_t silencing)
+/* `roc` is the entry of the word's slot, without the rawId. */
+KERNEL_INLINE struct digis decode_words(struct halves word, struct halves roc, uint16_t silencing)
 {
 	/* Layer 1 sends a column and a row. The rest send a double column, and a pixel number that zigzags
 	 * up it from the far end. */
-	simd_i32 usual = (roc & ROC_LAYER_1) == 0;
-	simd_i32 row = simd_select_i32(usual, ROC_ROWS - (word >> 9 & 127), word >> 8 & 127);
-	simd_i32 column = word >> 15 & 63;
-	column = simd_select_i32(usual, (column & ~1) | (word >> 8 & 1), column);
-
-	simd_i32 step = row - (column << DIGI_Y_SHIFT);
-	simd_i32 position = simd_select_i32((roc & ROC_FLIPPED) == 0, step, CMS_ROWS - 1 - step);
-	simd_i32 packed = (roc & ROC_ORIGIN) + position + ((word & 0xff) << DIGI_ADC_SHIFT);
+	lane_mask usual = (roc.low & ROC_LAYER_1) == 0;
+	lanes row = lanes_select(usual, ROC_ROWS - (word.low >> 9), word.low >> 8 & 127);
+	lanes column = (word.high & 31) << 1 | lanes_select(usual, word.low >> 8 & 1, word.low >> 15);
+	lane_mask upright = (roc.low & ROC_FLIPPED) == 0;
+	lane_mask heard = (roc.low & silencing) == 0;
 
 	struct digis digis;
-	digis.hit = ((roc & (silencing | ROC_STRAY)) == 0) & (row > -1) & (row < ROC_ROWS) &
-		    (column < ROC_COLUMNS);
-	digis.packed = simd_select_i32(digis.hit, packed, simd_all_i32(0));
-	digis.module = simd_select_i32(digis.hit, roc & ROC_MODULE, simd_all_i32(CMS_NO_MODULE));
-	digis.raw_id = simd_select_i32(digis.hit, raw_id, simd_all_i32(0));
+	digis.hit = heard & ((roc.low & ROC_STRAY) == 0) & (row < ROC_ROWS) & (column < ROC_COLUMNS);
+	digis.error = heard & (digis.hit == 0) & ((word.low | word.high) != 0);
+	digis.x = lanes_or_zero(digis.hit, lanes_select(upright, row, CMS_ROWS - 1 - row));
+	digis.y = lanes_or_zero(digis.hit, roc.high + lanes_select(upright, -column, column));
+	digis.adc = lanes_or_zero(digis.hit, word.low & 0xff);
+	digis.module = lanes_select(digis.hit, roc.low & ROC_MODULE, lanes_all(CMS_NO_MODULE));
+	digis.packed.low = digis.x | digis.y << DIGI_Y_SHIFT;
+	digis.packed.high = digis.y >> (16 - DIGI_Y_SHIFT) | digis.adc << (DIGI_ADC_SHIFT - 16);
 	return digis;
 }
 
-KERNEL_INLINE simd_i32 digi_x(simd_i32 packed)
-{
-	return packed & DIGI_FIELD;
-}
-
-KERNEL_INLINE simd_i32 digi_y(simd_i32 packed)
-{
-	return packed >> DIGI_Y_SHIFT & DIGI_FIELD;
-}
-
-KERNEL_INLINE simd_i32 digi_adc(simd_i32 packed)
-{
-	return packed >> DIGI_ADC_SHIFT;
-}
-
 /* ---- errors ---- */
-
-/* A mask of the words that are errors unless they are hits. */
-KERNEL_INLINE simd_i32 word_is_heard(simd_i32 word, simd_i32 roc, int32_t silencing)
-{
-	return (word != 0) & ((roc & silencing) == 0);
-}
 
 /* A ROC field of 25 or more is itself the type. */
 enum error_type {
@@ -156,7 +135,7 @@ enum error_type {
 
 KERNEL_INLINE uint32_t error_type_of(uint32_t word, uint32_t fed)
 {
-	uint32_t link = WORD_LINK(word), roc = WORD_ROC(word);
+	uint32_t link = WORD_LINK(word >> 16), roc = WORD_ROC(word >> 16);
 	if (roc == ERROR_TRAILER && (word >> 8 & 15) == 1)
 		return ERROR_OVERFLOW;
 	if (roc >= ERROR_INVALID_ROC)
@@ -180,10 +159,10 @@ KERNEL_INLINE uint32_t timeout_link(uint32_t word)
 /* The slot whose module an error is blamed on, or 0. */
 KERNEL_INLINE uint32_t blamed_slot(uint32_t word, uint32_t fed, uint32_t type)
 {
-	uint32_t link = type == ERROR_TIMEOUT ? timeout_link(word) : WORD_LINK(word);
+	uint32_t link = type == ERROR_TIMEOUT ? timeout_link(word) : WORD_LINK(word >> 16);
 	if (!IS_LINK(fed, link) || type == ERROR_GAP || type == ERROR_DUMMY || type == ERROR_FIFO)
 		return 0;
-	return SLOT(fed, link, type == ERROR_ADDRESS ? WORD_ROC(word) : 1);
+	return SLOT(fed, link, type == ERROR_ADDRESS ? WORD_ROC(word >> 16) : 1);
 }
 
 /* Writes the record of word `i` as the one numbered `place`, if there is room for that. */
