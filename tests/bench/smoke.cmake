@@ -5,6 +5,7 @@ cmake_minimum_required(VERSION 3.21)
 set(missing roundtrip paced pipelined/ring pipelined/zeromq jungfrau/1 jungfrau/32 jungfrau/single
   jungfrau-zeromq/1 jungfrau-zeromq/32 fairness/empty fairness/jungfrau idle-clients/roundtrip
   idle-clients/pipelined fill/1KiB/4B fill/64KiB/24B)
+list(APPEND missing cms/single cms/pipelined cms/errors cms/large cms/clusters)
 if(BACKEND STREQUAL cuda)
   list(APPEND missing copy/up/1KiB copy/down/64KiB strided/up/2B strided/up/1MiB launch upload/8-clients)
   set(launcher ${CUDASIM} --)
