@@ -18,6 +18,8 @@ add_library(fuzz_worker STATIC EXCLUDE_FROM_ALL worker.c ${validator} ../../daem
   ../../daemon/manifest.c)
 target_link_libraries(fuzz_worker PUBLIC fuzz_support backends)
 
+gpujob_fuzzer(cms_dump LIBRARIES formats)
+gpujob_fuzzer(cms_raw LIBRARIES formats)
 gpujob_fuzzer(config SOURCES daemon/supervisor/config.c daemon/supervisor/settings.c LIBRARIES backends)
 gpujob_fuzzer(frames LIBRARIES formats)
 gpujob_fuzzer(job LIBRARIES fuzz_worker)

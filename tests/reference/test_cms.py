@@ -33,23 +33,33 @@ CASES = [
 def check_every_set(daemon, scratch):
     for number, (expected, options, counts) in enumerate(CASES):
         out = scratch / str(number)
-        assert counts in gpuctl("cms", "digi", DATA / "dump.bin", *options, "-o", out, "--socket", daemon).stdout
+        assert (
+            counts in gpuctl("cms", "digi", DATA / "dump.bin", *options, "-o", out, "--socket", daemon).stdout
+        )
         for name in [*ARRAYS, "err", *(["cluster"] if "--clusters" in options else [])]:
             want, got = np.load(DATA / expected / f"{name}.npy"), np.load(out / f"{name}.npy")
             assert got.dtype == want.dtype
-            np.testing.assert_array_equal(got, want[:0] if name == "err" and "--no-errors" in options else want, f"{expected}: {name}")
+            np.testing.assert_array_equal(
+                got, want[:0] if name == "err" and "--no-errors" in options else want, f"{expected}: {name}"
+            )
 
 
-@pytest.mark.parametrize(("isa", "flag", "threads"), [("baseline", "", 1), ("avx2", "avx2", 3), ("avx512", "avx512bw", 2)])
+@pytest.mark.parametrize(
+    ("isa", "flag", "threads"), [("baseline", "", 1), ("avx2", "avx2", 3), ("avx512", "avx512bw", 2)]
+)
 def test_cpu(isa, flag, threads, tmp_path):
     if flag not in Path("/proc/cpuinfo").read_text():
         pytest.skip(f"this processor has no {isa}")
-    with running_daemon("--backend", "cpu", "--pool", "none", "--isa", isa, "--threads", str(threads)) as daemon:
+    with running_daemon(
+        "--backend", "cpu", "--pool", "none", "--isa", isa, "--threads", str(threads)
+    ) as daemon:
         check_every_set(daemon, tmp_path)
 
 
 @pytest.mark.skipif(not CUDASIM, reason="this build has no CUDA, or the simulator was not found")
 def test_cuda(tmp_path, capfd):
-    with running_daemon("--backend", "cuda", "--pool", "none", launcher=[CUDASIM, "--seed", "1", "--"]) as daemon:
+    with running_daemon(
+        "--backend", "cuda", "--pool", "none", launcher=[CUDASIM, "--seed", "1", "--"]
+    ) as daemon:
         check_every_set(daemon, tmp_path)
     assert "cudasim[" not in capfd.readouterr().err

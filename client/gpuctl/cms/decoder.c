@@ -96,7 +96,7 @@ static int submit(const struct decoder *decoder, uint64_t words, gpujob_error *e
 
 int decoder_run(const struct decoder *decoder, struct event_counts *counts, gpujob_error *err)
 {
-	gpujob_completion done;
+	gpujob_completion done = { 0 };
 	int rc = submit(decoder, counts->words, err);
 	if (rc == 0)
 		rc = await_completion(decoder->queue, &done, err);

@@ -65,7 +65,7 @@ static int load_integers(const char *path, struct integers rule, struct array *o
 	if (rc < 0)
 		return rc;
 	out->layout = (struct layout){ rule.type, 1, { layout_count(&given.layout) } };
-	out->data = malloc(layout_bytes(&out->layout) + 1);
+	out->data = calloc(1, layout_bytes(&out->layout) + 1);
 	rc = out->data ? narrow(path_label(path).text, &given, rule, out->data, err)
 		       : fail(err, -ENOMEM, "no memory for the %s", rule.what);
 	array_free(&given);
