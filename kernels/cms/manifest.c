@@ -15,6 +15,7 @@ static const char *check_prepare(const struct kernel_call *call)
 
 static struct kernel_grid thread_per_slot(const struct kernel_call *call)
 {
+	(void)call;
 	return kernel_grid_for(CMS_TABLE_ENTRIES);
 }
 
@@ -61,6 +62,7 @@ static struct kernel_grid thread_per_neighbour(const struct kernel_call *call)
 
 static struct kernel_grid one_block(const struct kernel_call *call)
 {
+	(void)call;
 	return (struct kernel_grid){ .threads = { CLUSTER_SCAN_THREADS } };
 }
 
