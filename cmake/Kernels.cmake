@@ -18,10 +18,11 @@ function(gpujob_per_isa target name)
   endforeach()
 endfunction()
 
-# Adds the kernel family in folder NAME: manifest.c, cpu.c and cuda.cu.
+# Adds the kernel family in folder NAME: manifest.c, cuda.cu, and cpu.c or else the files in cpu/.
 function(gpujob_kernel_family name)
+  file(GLOB cpu_sources CONFIGURE_DEPENDS ${name}/cpu.c ${name}/cpu/*.c)
   target_sources(kernels PRIVATE ${name}/manifest.c)
-  gpujob_per_isa(kernels kernels_${name} ${name}/cpu.c)
+  gpujob_per_isa(kernels kernels_${name} ${cpu_sources})
   if(GPUJOB_HAVE_CUDA)
     gpujob_cuda_image(kernels ${name}_cuda_image ${name}/cuda.cu)
   endif()

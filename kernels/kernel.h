@@ -109,7 +109,7 @@ struct kernel {
 	const char *batch;
 	const char *results[KERNEL_MAX_RESULTS];
 	/* Optional: refuses what the manifest cannot express by returning a message that names the
-	 * parameter. It sees scalars and dims, and no array. */
+	 * parameter. It sees scalars and dims, and of an array only whether its address is NULL. */
 	const char *(*check)(const struct kernel_call *call);
 	/* Optional: the bytes of temporary memory that a task needs for itself at call->workspace. It sees
 	 * what check() has passed, and must not fall as the batch grows. Jobs are cut and merged to stay

@@ -101,6 +101,57 @@ KERNEL_INLINE simd_i32 simd_is_nan(simd_f32 x)
 	return x != x; /* NOLINT(misc-redundant-expression) */
 }
 
+KERNEL_INLINE simd_i32 simd_is_number(simd_f32 x)
+{
+	return x == x; /* NOLINT(misc-redundant-expression) */
+}
+
+KERNEL_INLINE simd_i32 simd_both_numbers(simd_f32 x, simd_f32 y)
+{
+#if defined(SIMD_X86) && SIMD_BYTES == 32
+	return (simd_i32)_mm256_cmp_ps(x, y, _CMP_ORD_Q);
+#else
+	return simd_is_number(x) & simd_is_number(y);
+#endif
+}
+
+KERNEL_INLINE simd_i32 simd_and_not(simd_i32 mask, simd_i32 excluded)
+{
+	return mask & ~excluded;
+}
+
+/* x where the mask is set, and +0 elsewhere. */
+KERNEL_INLINE simd_f32 simd_keep(simd_i32 mask, simd_f32 x)
+{
+#ifdef __CUDACC__
+	return mask ? x : 0.0F;
+#else
+	return simd_from_bits(mask & simd_bits(x));
+#endif
+}
+
+KERNEL_INLINE simd_f32 simd_abs(simd_f32 x)
+{
+	return simd_from_bits(simd_bits(x) & INT32_MAX);
+}
+
+/* y, unless x is larger. So a NaN in x is ignored. */
+KERNEL_INLINE simd_f32 simd_max(simd_f32 x, simd_f32 y)
+{
+#ifdef SIMD_X86
+	return SIMD_X86(max_ps)(x, y);
+#else
+	return simd_select_f32(x > y, x, y);
+#endif
+}
+
+KERNEL_INLINE int32_t simd_first(simd_i32 x)
+{
+	int32_t first;
+	memcpy(&first, &x, sizeof first);
+	return first;
+}
+
 /* NaN stays NaN. */
 KERNEL_INLINE simd_f32 simd_clamp(simd_f32 x, float low, float high)
 {
@@ -146,6 +197,18 @@ KERNEL_INLINE simd_f32 simd_load_f32(const float *from)
 	return x;
 }
 
+KERNEL_INLINE simd_i32 simd_load_i32(const void *from)
+{
+	simd_i32 x;
+	memcpy(&x, from, sizeof x);
+	return x;
+}
+
+KERNEL_INLINE void simd_store(void *to, simd_i32 x)
+{
+	memcpy(to, &x, sizeof x);
+}
+
 KERNEL_INLINE simd_i32 simd_load_u16(const uint16_t *from)
 {
 	uint16_t __attribute__((vector_size(SIMD_BYTES / 2))) words;
@@ -187,20 +250,54 @@ KERNEL_INLINE simd_i32 simd_narrow(simd_i32 first, simd_i32 second)
 #endif
 }
 
-/* Whether any word in a cache line's worth of them has one of `bits` set. */
-KERNEL_INLINE bool simd_any_u16(const uint16_t *words, uint16_t bits)
+/* Stores the low byte of each lane. */
+KERNEL_INLINE void simd_store_u8(uint8_t *to, simd_i32 x)
 {
-	uint64_t __attribute__((vector_size(SIMD_BYTES))) next, all = { 0 };
+#if defined(SIMD_X86) && SIMD_BYTES == 32
+	__m256i bytes = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0c080400));
+	_mm_storeu_si64(
+		to, _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)));
+#else
+	typedef uint8_t narrow __attribute__((vector_size(SIMD_LANES)));
+	narrow bytes = __builtin_convertvector(x, narrow);
+	memcpy(to, &bytes, sizeof bytes);
+#endif
+}
+
+/* A bit for each lane of a mask, the first lane's lowest. */
+KERNEL_INLINE uint32_t simd_mask_bits(simd_i32 mask)
+{
+#if SIMD_BYTES == 64
+	return _mm512_movepi32_mask((__m512i)mask);
+#elif defined(SIMD_X86)
+	return (uint32_t)SIMD_X86(movemask_ps)((simd_f32)mask);
+#else
+	return (uint32_t)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
+#endif
+}
+
+/* Whether any word in a cache line's worth of them is above `limit`. */
+KERNEL_INLINE bool simd_any_u16_above(const uint16_t *words, uint16_t limit)
+{
+	typedef uint16_t lanes __attribute__((vector_size(SIMD_BYTES)));
+	lanes next, excess = { 0 };
 	for (size_t at = 0; at < SIMD_CACHE_LINE; at += SIMD_BYTES) {
 		memcpy(&next, (const char *)words + at, sizeof next);
-		all |= next;
+#ifdef SIMD_X86
+		__auto_type limits = SIMD_X86(set1_epi16)((short)limit);
+		excess |= (lanes)SIMD_X86(subs_epu16)((__typeof__(limits))next, limits);
+#else
+		excess |= (lanes)(next > limit);
+#endif
 	}
 #if SIMD_BYTES == 64
-	return _mm512_test_epi16_mask((__m512i)all, _mm512_set1_epi16((short)bits)) != 0;
+	return _mm512_test_epi16_mask((__m512i)excess, (__m512i)excess) != 0;
 #elif SIMD_BYTES == 32
-	return !_mm256_testz_si256((__m256i)all, _mm256_set1_epi16((short)bits));
+	return !_mm256_testz_si256((__m256i)excess, (__m256i)excess);
 #else
-	return ((all[0] | all[1]) & bits * UINT64_C(0x0001000100010001)) != 0;
+	uint64_t halves[2];
+	memcpy(halves, &excess, sizeof halves);
+	return (halves[0] | halves[1]) != 0;
 #endif
 }
 

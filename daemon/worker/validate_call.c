@@ -48,6 +48,9 @@ static int check_array(const struct validation *v, unsigned i, const struct para
 	if (kind != ARG_SLICE && kind != ARG_REST)
 		return fail(v->err, -EINVAL, "%s: must be a slice of a region or buffer", param->name);
 
+	/* It shows kernel.check() that the array was given. The back end puts the real address here. */
+	static char given_array;
+	v->plan->task.call.args[i].data = &given_array;
 	operand->access = param->access;
 	int rc = validate_operand(v, param->name, given->handle, given->offset,
 				  kind == ARG_SLICE ? &given->size : NULL, operand);

@@ -7,18 +7,6 @@
 #include "kernels/jungfrau/jungfrau.h"
 #include "kernels/simd.h"
 
-/* A raw word is a two-bit code (0 for stage G0, 1 for G1, 3 for G2) above a 14-bit reading. */
-enum {
-	WORD_ADC = 0x3fff,
-	WORD_CODE = 0xc000,
-	WORD_CODE_1 = 0x4000,
-	WORD_CODE_2 = 0x8000,
-	WORD_SATURATED = 0xc000,
-	WORD_LOST = 0xffff, /* the receiver's filler for a lost packet */
-};
-
-enum { STAGES = 3 };
-
 /* The table has a row of pedestals for each stage, then a row of scales for each. A masked pixel has NaN
  * for its scales. */
 enum { TABLE_PEDESTAL = 0, TABLE_SCALE = STAGES, TABLE_ROWS = 2 * STAGES };
@@ -31,6 +19,25 @@ enum output { OUTPUT_F32, OUTPUT_I16, OUTPUT_I32 };
 KERNEL_INLINE size_t output_size(enum output type)
 {
 	return type == OUTPUT_I16 ? sizeof(int16_t) : sizeof(int32_t);
+}
+
+KERNEL_INLINE float float_of_bits(uint32_t bits)
+{
+	float value;
+	memcpy(&value, &bits, sizeof value);
+	return value;
+}
+
+KERNEL_INLINE uint32_t bits_of_float(float value)
+{
+	uint32_t bits;
+	memcpy(&bits, &value, sizeof bits);
+	return bits;
+}
+
+KERNEL_INLINE uint64_t least(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
 }
 
 /* ---- preparing the table ---- */
@@ -49,16 +56,70 @@ KERNEL_INLINE void prepare_pixel(const struct kernel_call *call, uint64_t i)
 	float column[TABLE_ROWS];
 	for (int s = 0; s < STAGES; s++) {
 		column[TABLE_PEDESTAL + s] = pedestal[s * pixels + i];
-		column[TABLE_SCALE + s] = per_kev / (float)gain[s * pixels + i];
+		column[TABLE_SCALE + s] = gain ? per_kev / (float)gain[s * pixels + i] : per_kev;
 	}
 	for (int r = 0; r < TABLE_ROWS; r++)
 		good = good && isfinite(column[r]);
-
-	const uint32_t no_value_bits = NO_VALUE_BITS;
-	float no_value;
-	memcpy(&no_value, &no_value_bits, sizeof no_value);
 	for (int r = 0; r < TABLE_ROWS; r++)
-		table[r * pixels + i] = good ? column[r] : r < TABLE_SCALE ? 0.0F : no_value;
+		table[r * pixels + i] = good              ? column[r]
+					: r < TABLE_SCALE ? 0.0F
+							  : float_of_bits(NO_VALUE_BITS);
+}
+
+/* ---- what a job asks for ---- */
+
+/* A job's arrays and settings, or those of its part from some pixel and frame on. */
+struct conversion {
+	const float *table;
+	const uint16_t *raw;
+	uint32_t *track;
+	const float *rms;
+	int64_t *statistics;
+	uint8_t *stages;
+	uint64_t pixels; /* in a whole frame, and so in a row of the table */
+	bool plain;
+	int32_t saturated;
+	float sigmas, weight;
+};
+
+/* What clusters have in common with the other kernels. */
+KERNEL_INLINE struct conversion tracking_of(const struct kernel_call *call, uint64_t pixels,
+					    float default_sigmas, int64_t default_window)
+{
+	int64_t saturated = call->args[CONVERT_SATURATED].integer,
+		window = call->args[CONVERT_WINDOW].integer;
+	double sigmas = call->args[CONVERT_SIGMAS].real;
+	struct conversion job = { 0 };
+	job.table = (const float *)call->args[CONVERT_TABLE].data;
+	job.raw = (const uint16_t *)call->args[CONVERT_RAW].data;
+	job.track = (uint32_t *)call->args[CONVERT_TRACK].data;
+	job.rms = (const float *)call->args[CONVERT_RMS].data;
+	job.pixels = pixels;
+	job.saturated = saturated ? (int32_t)saturated : WORD_SATURATED;
+	job.sigmas = sigmas > 0 ? (float)sigmas : default_sigmas;
+	job.weight = (float)(1 / (double)(window ? window : default_window));
+	return job;
+}
+
+KERNEL_INLINE struct conversion conversion_of(const struct kernel_call *call, uint64_t pixels)
+{
+	struct conversion job = tracking_of(call, pixels, 2, 100);
+	job.statistics = (int64_t *)call->args[CONVERT_STATISTICS].data;
+	job.stages = (uint8_t *)call->args[CONVERT_STAGES].data;
+	job.plain = call->args[CONVERT_PLAIN].integer != 0;
+	return job;
+}
+
+/* Whether it asks for nothing but `out`. */
+KERNEL_INLINE bool is_bare(const struct conversion *job)
+{
+	return !job->track && !job->statistics && !job->stages;
+}
+
+/* Words up to this one are in G0 and have no special meaning. */
+KERNEL_INLINE uint16_t last_ordinary_word(const struct conversion *job)
+{
+	return job->saturated == WORD_ADC ? WORD_ADC - 1 : WORD_ADC;
 }
 
 /* ---- from words to values ---- */
@@ -66,30 +127,75 @@ KERNEL_INLINE void prepare_pixel(const struct kernel_call *call, uint64_t i)
 struct pixels {
 	simd_i32 word;
 	simd_f32 row[TABLE_ROWS];
-	bool all_g0; /* the caller has seen that every code is 0, and need load only the rows of G0 */
+	bool ordinary; /* the caller has seen that all words are, and need load only the rows of G0 */
 };
+
+KERNEL_INLINE simd_f32 pixel_reading(const struct pixels *pixels)
+{
+	return simd_to_f32(pixels->ordinary ? pixels->word : pixels->word & WORD_ADC);
+}
 
 /* Code 2 counts as G2. */
 KERNEL_INLINE simd_f32 of_own_stage(const struct pixels *pixels, int first_row)
 {
 	const simd_f32 *stage = &pixels->row[first_row];
-	if (pixels->all_g0)
+	if (pixels->ordinary)
 		return stage[0];
-	simd_f32 switched = simd_select_f32(pixels->word >= WORD_CODE_2, stage[2], stage[1]);
-	return simd_select_f32(pixels->word >= WORD_CODE_1, switched, stage[0]);
+	simd_f32 switched = simd_select_f32(pixels->word > WORD_CODE_2 - 1, stage[2], stage[1]);
+	return simd_select_f32(pixels->word > WORD_ADC, switched, stage[0]);
 }
 
 /* In keV or photons, as the table was prepared; NaN for a masked pixel. */
 KERNEL_INLINE simd_f32 pixel_value(const struct pixels *pixels)
 {
-	simd_f32 adc = simd_to_f32(pixels->all_g0 ? pixels->word : pixels->word & WORD_ADC);
-	return (adc - of_own_stage(pixels, TABLE_PEDESTAL)) * of_own_stage(pixels, TABLE_SCALE);
+	return (pixel_reading(pixels) - of_own_stage(pixels, TABLE_PEDESTAL)) *
+	       of_own_stage(pixels, TABLE_SCALE);
 }
 
-/* G1 counts downwards, and should have switched to G2 before it reached 0. */
-KERNEL_INLINE simd_i32 word_invalid(simd_i32 word)
+/* Unless the gain is fixed, G1 should have switched to G2 before it counted down to 0. */
+KERNEL_INLINE simd_i32 word_invalid(simd_i32 word, int32_t saturated)
 {
-	return ((word & WORD_CODE) == WORD_CODE_2) | (word == WORD_LOST) | (word == WORD_CODE_1);
+	int32_t end_of_g1 = saturated == WORD_CODE_1 ? WORD_LOST : WORD_CODE_1;
+	return ((word & WORD_CODE) == WORD_CODE_2) | (word == WORD_LOST) | (word == end_of_g1);
+}
+
+/* ---- drift ---- */
+
+/* `track` is the exclusive or of the table's bits and the tracked pedestal's, so no rounding comes between
+ * one job and the next. */
+KERNEL_INLINE simd_f32 tracked_pedestal(simd_f32 start, simd_i32 track)
+{
+	return simd_from_bits(simd_bits(start) ^ track);
+}
+
+KERNEL_INLINE simd_i32 track_of(simd_f32 start, simd_f32 pedestal)
+{
+	return simd_bits(start) ^ simd_bits(pedestal);
+}
+
+KERNEL_INLINE void follow_dark(struct pixels *pixels, simd_i32 dark, float weight)
+{
+	simd_f32 pedestal = pixels->row[TABLE_PEDESTAL];
+	simd_f32 moved = pedestal + (pixel_reading(pixels) - pedestal) * weight;
+	/* Only a garbage state makes it NaN, whose bits would differ between back ends. */
+	simd_i32 unmasked = simd_both_numbers(pixels->row[TABLE_SCALE], moved);
+	if (!pixels->ordinary)
+		dark &= pixels->word < WORD_CODE_1;
+	pixels->row[TABLE_PEDESTAL] = simd_select_f32(dark & unmasked, moved, pedestal);
+}
+
+KERNEL_INLINE void follow_drift(struct pixels *pixels, simd_f32 rms, const struct conversion *job)
+{
+	simd_f32 distance = simd_abs(pixel_reading(pixels) - pixels->row[TABLE_PEDESTAL]);
+	follow_dark(pixels, distance < job->sigmas * rms, job->weight);
+}
+
+KERNEL_INLINE void drift_pixel(const struct kernel_call *call, uint64_t i)
+{
+	float start = ((const float *)call->args[DRIFT_TABLE].data)[i];
+	uint32_t track = ((const uint32_t *)call->args[DRIFT_TRACK].data)[i];
+	float drift = float_of_bits(bits_of_float(start) ^ track) - start;
+	((uint32_t *)call->args[DRIFT_OUT].data)[i] = isnan(drift) ? NO_VALUE_BITS : bits_of_float(drift);
 }
 
 /* ---- from values to output ---- */
@@ -107,16 +213,106 @@ KERNEL_INLINE simd_i32 output_of(simd_f32 value, enum output type)
 	return simd_select_i32(value <= -0x1p31F, simd_all_i32(INT32_MIN + 1), count);
 }
 
-KERNEL_INLINE simd_i32 convert_pixels(const struct pixels *pixels, enum output type, bool plain)
+KERNEL_INLINE simd_i32 saturated_output(enum output type)
 {
-	simd_f32 value = pixel_value(pixels);
-	if (plain)
-		return output_of(simd_select_f32(simd_is_nan(value), simd_all_f32(0), value), type);
-	if (pixels->all_g0)
-		return output_of(value, type);
+	return type == OUTPUT_F32 ? simd_bits(simd_all_f32(INFINITY)) : simd_all_i32(INT32_MAX);
+}
 
-	simd_i32 saturated = type == OUTPUT_F32 ? simd_bits(simd_all_f32(INFINITY)) : simd_all_i32(INT32_MAX);
-	simd_i32 blank = simd_all_i32(type == OUTPUT_F32 ? NO_VALUE_BITS : INT32_MIN);
-	simd_i32 out = simd_select_i32(pixels->word == WORD_SATURATED, saturated, output_of(value, type));
-	return simd_select_i32(simd_is_nan(value) | word_invalid(pixels->word), blank, out);
+/* What a masked pixel and an empty cell hold. */
+KERNEL_INLINE int32_t blank_output(enum output type, bool plain)
+{
+	return plain ? 0 : type == OUTPUT_F32 ? NO_VALUE_BITS : INT32_MIN;
+}
+
+KERNEL_INLINE simd_i32 pixel_output(const struct pixels *pixels, simd_f32 value, const struct conversion *job,
+				    enum output type)
+{
+	if (job->plain)
+		return output_of(simd_keep(simd_is_number(value), value), type);
+	if (pixels->ordinary)
+		return output_of(value, type);
+	simd_i32 out = simd_select_i32(pixels->word == job->saturated, saturated_output(type),
+				       output_of(value, type));
+	return simd_select_i32(simd_is_nan(value) | word_invalid(pixels->word, job->saturated),
+			       simd_all_i32(blank_output(type, false)), out);
+}
+
+/* For sums and other values that went through f32, where the marks are NaN and +inf. */
+KERNEL_INLINE simd_i32 output_of_marked(simd_f32 value, enum output type, bool plain)
+{
+	simd_i32 out = output_of(value, type);
+	return plain || type == OUTPUT_F32 ? out
+					   : simd_select_i32(value == INFINITY, saturated_output(type), out);
+}
+
+/* Adding the first value to this leaves it as it is, even if it is -0. */
+#define EMPTY_SUM (-0.0F)
+
+/* ---- statistics and the map of stages ---- */
+
+enum { MAP_INVALID = STAGES, MAP_MASKED };
+
+KERNEL_INLINE simd_i32 pixel_stage(const struct pixels *pixels, simd_f32 value, int32_t saturated)
+{
+	simd_i32 stage = simd_all_i32(0);
+	if (!pixels->ordinary) {
+		simd_i32 code = pixels->word >> WORD_CODE_SHIFT;
+		stage = simd_select_i32(word_invalid(pixels->word, saturated), simd_all_i32(MAP_INVALID),
+					code - (code >> 1));
+	}
+	return simd_select_i32(simd_is_nan(value), simd_all_i32(MAP_MASKED), stage);
+}
+
+enum {
+	STATISTIC_G1,
+	STATISTIC_G2,
+	STATISTIC_SATURATED,
+	STATISTIC_INVALID,
+	STATISTIC_TOTAL,
+	STATISTIC_LARGEST,
+	STATISTICS,
+};
+
+/* Each lane's statistics over fewer than 32,768 words. */
+struct tally {
+	simd_i32 counts[STATISTIC_TOTAL];
+	simd_i32 low, high; /* the total, in halves of 16 bits so that it cannot overflow */
+	simd_f32 largest;
+};
+
+KERNEL_INLINE struct tally empty_tally(void)
+{
+	struct tally tally = { 0 };
+	tally.largest = simd_all_f32(-INFINITY);
+	return tally;
+}
+
+KERNEL_INLINE void tally_pixels(struct tally *tally, const struct pixels *pixels, simd_f32 value,
+				int32_t saturated)
+{
+	if (!pixels->ordinary) {
+		simd_i32 stage = pixel_stage(pixels, value, saturated);
+		simd_i32 is_saturated = (pixels->word == saturated) & simd_is_number(value);
+		tally->counts[STATISTIC_G1] += (stage == 1) & 1;
+		tally->counts[STATISTIC_G2] += (stage == 2) & 1;
+		tally->counts[STATISTIC_SATURATED] += is_saturated & 1;
+		tally->counts[STATISTIC_INVALID] += (stage == MAP_INVALID) & 1;
+		value = simd_select_f32(is_saturated | (stage == MAP_INVALID), simd_all_f32(NAN), value);
+	}
+	simd_i32 rounded = output_of(simd_keep(simd_is_number(value), value), OUTPUT_I32);
+	tally->low += rounded & 0xffff;
+	tally->high += rounded >> 16;
+	tally->largest = simd_max(value, tally->largest);
+}
+
+KERNEL_INLINE void clear_statistics(int64_t *statistics, uint64_t frame)
+{
+	for (int i = 0; i < STATISTICS; i++)
+		statistics[frame * STATISTICS + i] = i == STATISTIC_LARGEST ? bits_of_float(-INFINITY) : 0;
+}
+
+/* Which of -0 and +0 is the larger must not depend on the order in which they were met. */
+KERNEL_INLINE float without_negative_zero(float value)
+{
+	return value + 0.0F;
 }

@@ -71,7 +71,8 @@ static void call_on_this_thread(const struct kernel *kernel, enum kernel_isa isa
 {
 	uint64_t results[KERNEL_MAX_RESULTS] = { 0 };
 	call->results = results;
-	kernel->cpu[isa](call, (struct kernel_share){ .count = 1 });
+	for (unsigned step = 0; step < kernel_cpu_steps(kernel); step++)
+		kernel->cpu[isa](call, (struct kernel_share){ .count = 1, .step = step });
 	call->results = NULL;
 }
 

@@ -122,6 +122,10 @@ SystemTest(bad_jobs, a_wrong_size_for_the_kernel)
 	require_failure(-EINVAL, "out");
 	run(queue, 0, convert, words(in, 0, 61), gpujob_slice(in, 1000, 20), words(out, 0, 10));
 	require_failure(-EINVAL, "table");
+	/* A kernel's own check sees which arrays were given: here track, without the rms that it needs. */
+	run(queue, 0, convert, table, gpujob_slice(in, 1000, 20), words(out, 0, 10), gpujob_none(),
+	    gpujob_none(), words(out, 10, 10));
+	require_failure(-EINVAL, "rms");
 	require_no_harm();
 }
 

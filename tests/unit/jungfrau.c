@@ -1,215 +1,57 @@
-/* The CPU entries of the JUNGFRAU kernels, at each instruction set, against a scalar model of the rule. */
-#include "kernels/jungfrau/jungfrau.h"
-#include "kernels/isa.h"
+/* The table, conversion, tracking and sums. */
 #include "kernels/table.h"
+#include "tests/unit/jungfrau_model.h"
 
-#include <criterion/criterion.h>
 #include <float.h>
-#include <math.h>
-#include <string.h>
 
-#define COUNT(array) (sizeof(array) / sizeof *(array))
+static const size_t sizes[] = { 0, 1, 7, 31, 32, 33, 100, 1023, 2047, 2048, 2049, 4100, 8211 };
 
-enum { NO_VALUE = 0x7fffffff, GUARD = 128, GUARD_BYTE = 0xa5 };
-enum type { F32, I16, I32, TYPES };
-
-static const char *const converters[TYPES] = { "jungfrau.convert_f32", "jungfrau.convert_i16",
-					       "jungfrau.convert_i32" };
-
-struct run {
-	size_t frames, pixels;
-	size_t offset; /* of each array from a cache line, in elements */
-	double photon_energy;
-	float *pedestal;
-	double *gain;
-	uint8_t *mask;
-	uint16_t *raw;
-};
-
-static uint32_t random_below(uint32_t limit)
+static void model_convert(const struct kernel_call *call, enum type type)
 {
-	static uint64_t state = 1;
-	state = state * 6364136223846793005U + 1442695040888963407U;
-	return (uint32_t)(state >> 32) % limit;
+	size_t pixels = call->dims[JUNGFRAU_PIXELS];
+	for (size_t frame = 0; frame < call->dims[JUNGFRAU_FRAMES]; frame++)
+		model_frame(call, pixels, frame, type,
+			    (char *)call->args[CONVERT_OUT].data + frame * pixels * (type == I16 ? 2 : 4));
 }
 
-/* ---- the model: an element is an integer's value or a float's bits ---- */
-
-static int64_t bits_of(float value)
+static void model_sums(const struct kernel_call *call, enum type type)
 {
-	int32_t bits;
-	memcpy(&bits, &value, sizeof bits);
-	return bits;
+	size_t pixels = call->dims[JUNGFRAU_PIXELS];
+	float *sums = zeros(pixels, sizeof *sums);
+	for (size_t group = 0; group < call->dims[JUNGFRAU_FRAMES]; group++) {
+		model_sum(call, pixels, group, sums);
+		for (size_t i = 0; i < pixels; i++)
+			set_element(call->args[CONVERT_OUT].data, type, group * pixels + i,
+				    model_round(sums[i], type, !call->args[CONVERT_PLAIN].integer));
+	}
 }
 
-static float model_scale(const struct run *run, size_t at)
+static float *prepare(const struct detector *detector)
 {
-	return (float)(1 / (run->photon_energy == 0 ? 1 : run->photon_energy)) / (float)run->gain[at];
-}
-
-static bool model_masked(const struct run *run, size_t pixel)
-{
-	for (size_t at = pixel; at < 3 * run->pixels; at += run->pixels)
-		if (!isfinite(run->pedestal[at]) || !isfinite(model_scale(run, at)))
-			return true;
-	return run->mask && run->mask[pixel];
-}
-
-static int64_t model(const struct run *run, size_t index, enum type type, bool plain)
-{
-	static const size_t stage_of_code[] = { 0, 1, 2, 2 };
-	int64_t max = type == I16 ? INT16_MAX : INT32_MAX;
-	int64_t min = -max - 1;
-	int64_t blank = type == F32 ? NO_VALUE : min;
-	size_t pixel = index % run->pixels;
-	unsigned word = run->raw[index];
-
-	if (model_masked(run, pixel))
-		return plain ? 0 : blank;
-	if (!plain && (word >> 14 == 2 || word == 0xffff || word == 0x4000))
-		return blank;
-	if (!plain && word == 0xc000)
-		return type == F32 ? bits_of(INFINITY) : max;
-
-	size_t at = stage_of_code[word >> 14] * run->pixels + pixel;
-	float value = ((float)(word % 16384) - run->pedestal[at]) * model_scale(run, at);
-	if (type == F32)
-		return bits_of(value);
-	return (int64_t)fmin(fmax(nearbyint((double)value), (double)(min + 1)), (double)(max - 1));
-}
-
-/* ---- calling the kernels ---- */
-
-struct array {
-	unsigned char *memory, *data;
-	size_t bytes;
-};
-
-static struct array array_new(size_t count, size_t size, size_t offset)
-{
-	void *memory;
-	size_t before = GUARD + offset * size;
-	size_t bytes = count * size;
-	cr_assert_eq(posix_memalign(&memory, 64, before + bytes + GUARD), 0);
-	memset(memory, GUARD_BYTE, before + bytes + GUARD);
-	return (struct array){ memory, (unsigned char *)memory + before, bytes };
-}
-
-static void array_check_and_free(struct array array)
-{
-	bool intact = true;
-	for (size_t i = 0; i < GUARD; i++)
-		intact &= (array.data - GUARD)[i] == GUARD_BYTE && array.data[array.bytes + i] == GUARD_BYTE;
-	cr_assert(intact, "bytes beside an array were overwritten");
-	free(array.memory);
-}
-
-static int64_t element(struct array array, enum type type, size_t i)
-{
-	return type == I16 ? ((int16_t *)array.data)[i] : ((int32_t *)array.data)[i];
-}
-
-static void call_kernel(const char *name, const struct kernel_call *call, unsigned isa, unsigned shares)
-{
-	const struct kernel *kernel = kernel_named(name);
-	cr_assert_null(kernel->check(call));
-	for (unsigned i = 0; i < shares; i++)
-		kernel->cpu[isa](call, (struct kernel_share){ .index = i, .count = shares });
-}
-
-static struct array prepare(const struct run *run, unsigned isa, unsigned shares)
-{
-	struct array table = array_new(6 * run->pixels, sizeof(float), run->offset);
-	struct kernel_call call = { .dims[JUNGFRAU_PIXELS] = run->pixels };
-	call.args[PREPARE_PEDESTAL].data = run->pedestal;
-	call.args[PREPARE_GAIN].data = run->gain;
-	call.args[PREPARE_TABLE].data = table.data;
-	call.args[PREPARE_PHOTON_ENERGY].real = run->photon_energy;
-	call.args[PREPARE_MASK].data = run->mask;
-	call_kernel("jungfrau.prepare", &call, isa, shares);
+	struct kernel_call call = { .args = { [PREPARE_PEDESTAL].data = detector->pedestal,
+					      [PREPARE_GAIN].data = detector->gain,
+					      [PREPARE_PHOTON_ENERGY].real = detector->photon_energy,
+					      [PREPARE_MASK].data = detector->mask },
+				    .dims = { detector->pixels } };
+	float *table = trial("jungfrau.prepare", call, NULL, F32).args[PREPARE_TABLE].data;
+	cr_assert_arr_eq(table, table_of(detector), 6 * detector->pixels * sizeof *table);
 	return table;
 }
 
-static struct array convert(const struct run *run, struct array table, enum type type, bool plain,
-			    unsigned isa, unsigned shares)
+static void convert_in_every_mode(const struct detector *detector, size_t frames)
 {
-	size_t words = run->frames * run->pixels;
-	struct array raw = array_new(words, sizeof(uint16_t), 3 * run->offset);
-	struct array out = array_new(words, type == I16 ? 2 : 4, run->offset);
-	struct kernel_call call = { .dims[JUNGFRAU_PIXELS] = run->pixels,
-				    .dims[JUNGFRAU_FRAMES] = run->frames };
-	call.args[CONVERT_TABLE].data = table.data;
-	call.args[CONVERT_RAW].data = memcpy(raw.data, run->raw, raw.bytes);
-	call.args[CONVERT_OUT].data = out.data;
-	call.args[CONVERT_PLAIN].integer = plain;
-	call_kernel(converters[type], &call, isa, shares);
-	array_check_and_free(raw);
-	return out;
-}
-
-static void check_output(const struct run *run, enum type type, bool plain, unsigned isa, unsigned shares)
-{
-	struct array table = prepare(run, isa, shares);
-	struct array out = convert(run, table, type, plain, isa, shares);
-	for (size_t i = 0; i < run->frames * run->pixels; i++) {
-		long got = element(out, type, i);
-		long expected = model(run, i, type, plain);
-		if (got != expected)
-			cr_assert_fail("%s, %s, plain %d, %zu x %zu: word %zu (%#x) gave %ld, not %ld",
-				       converters[type], kernel_isa_names[isa], plain, run->frames,
-				       run->pixels, i, run->raw[i], got, expected);
-	}
-	array_check_and_free(out);
-	array_check_and_free(table);
-}
-
-static void check_and_free(struct run *run, unsigned shares)
-{
-	for (unsigned isa = 0; isa <= kernel_isa_best(); isa++) {
-		for (enum type type = 0; type < TYPES; type++) {
-			check_output(run, type, false, isa, shares);
-			check_output(run, type, true, isa, shares);
-		}
-	}
-	free(run->pedestal);
-	free(run->gain);
-	free(run->mask);
-	free(run->raw);
-}
-
-/* A plausible detector in which one word in `one_in` is special or has any code. */
-static struct run random_run(size_t frames, size_t pixels, uint32_t one_in)
-{
-	static const float pedestals[] = { 2500, 13600, 14100 };
-	static const double gains[] = { 41, -1.44, -0.115 };
-	static const uint16_t edges[] = { 0, 0x3fff, 0x4000, 0x4001, 0x7fff, 0x8000, 0xbfff, 0xc000, 0xffff };
-	struct run run = {
-		.frames = frames,
-		.pixels = pixels,
-		.photon_energy = 12.4,
-		.pedestal = calloc(3 * pixels + 1, sizeof(float)),
-		.gain = calloc(3 * pixels + 1, sizeof(double)),
-		.mask = calloc(pixels + 1, 1),
-		.raw = calloc(frames * pixels + 1, sizeof(uint16_t)),
+	struct kernel_call call = {
+		.args = { [CONVERT_TABLE].data = prepare(detector), [CONVERT_RAW].data = detector->raw },
+		.dims = { detector->pixels, frames }
 	};
-	cr_assert(run.pedestal && run.gain && run.mask && run.raw);
-	for (size_t i = 0; i < 3 * pixels; i++) {
-		run.pedestal[i] = pedestals[i / pixels] + (float)random_below(100000) / 317;
-		run.gain[i] = gains[i / pixels] * (0.9 + random_below(100000) / 5e5);
+	for (int mode = 0; mode < 2 * TYPES; mode++) {
+		call.args[CONVERT_PLAIN].integer = mode % 2;
+		call.args[CONVERT_STATISTICS].data = mode / 2 == I32 ? any_bytes : NULL;
+		trial(typed("convert", mode / 2), call, model_convert, mode / 2);
 	}
-	for (size_t i = 0; i < pixels; i++)
-		run.mask[i] = random_below(20) ? 0 : 1 << random_below(8);
-	for (size_t i = 0; i < frames * pixels; i++) {
-		uint16_t unusual =
-			random_below(2) ? edges[random_below(COUNT(edges))] : random_below(0x10000);
-		run.raw[i] = random_below(one_in) ? random_below(0x4000) : unusual;
-	}
-	return run;
 }
 
-/* ---- the tests ---- */
-
-Test(jungfrau, converts_words_worked_out_from_a_real_frame)
+JungfrauTest(convert, gives_words_worked_out_from_a_real_frame)
 {
 	static const struct {
 		uint16_t word;
@@ -237,115 +79,214 @@ Test(jungfrau, converts_words_worked_out_from_a_real_frame)
 			{ 12.4, I16, worked[i].count },
 		};
 		for (size_t j = 0; j < COUNT(outputs); j++) {
-			struct run run = { 1, 1, 0, outputs[j].photon_energy, pedestal, gain, NULL, &word };
-			struct array table = prepare(&run, kernel_isa_best(), 1);
-			struct array out = convert(&run, table, outputs[j].type, false, kernel_isa_best(), 1);
-			cr_expect_eq(element(out, outputs[j].type, 0), outputs[j].expected,
-				     "word %#x, output %zu", word, j);
-			array_check_and_free(out);
-			array_check_and_free(table);
+			struct detector detector = { 1, outputs[j].photon_energy, pedestal, .gain = gain };
+			struct kernel_call call = { .args = { { prepare(&detector) }, { &word } },
+						    .dims = { 1, 1 } };
+			call = trial(typed("convert", outputs[j].type), call, model_convert, outputs[j].type);
+			cr_expect_eq(element(call.args[CONVERT_OUT].data, outputs[j].type, 0),
+				     outputs[j].expected, "word %#x, output %zu", word, j);
 		}
 	}
 }
 
-Test(jungfrau, converts_every_word)
+JungfrauTest(convert, takes_every_word)
 {
-	struct run run = random_run(1, 0x10000, 1);
-	for (size_t i = 0; i < run.pixels; i++)
-		run.raw[i] = (uint16_t)i;
-	free(run.mask);
-	run.mask = NULL;
-	run.photon_energy = 0;
-	check_and_free(&run, 1);
+	struct detector detector = random_detector(1, 0x10000, 1);
+	for (size_t i = 0; i < detector.pixels; i++)
+		detector.raw[i] = (uint16_t)i;
+	detector.mask = NULL;
+	detector.photon_energy = 0;
+	convert_in_every_mode(&detector, 1);
 }
 
-Test(jungfrau, converts_frames_of_any_size_on_any_number_of_threads)
+JungfrauTest(convert, takes_frames_of_any_size_with_any_options)
 {
-	static const size_t sizes[] = { 0, 1, 7, 31, 32, 33, 100, 1023, 2047, 2048, 2049, 8211, 16411 };
-	static const size_t frames[] = { 0, 1, 2, 5 };
-	for (size_t i = 0; i < COUNT(sizes); i++) {
-		for (size_t j = 0; j < COUNT(frames); j++) {
-			struct run run = random_run(frames[j], sizes[i], j % 2 ? 100 : 3);
-			run.offset = random_below(32);
-			check_and_free(&run, 1 + random_below(7));
-		}
+	for (size_t i = 0; i < (on_cuda() ? 3 : 18) * COUNT(sizes); i++) {
+		size_t pixels = sizes[i % COUNT(sizes)];
+		struct kernel_call call = conversion_call(rig_random(7), pixels, rig_random(2) ? 300 : 3);
+		if (i % 4)
+			choose_options(&call, pixels);
+		trial(typed("convert", i % TYPES), call, model_convert, i % TYPES);
 	}
 }
 
-Test(jungfrau, converts_at_every_alignment)
+JungfrauTest(convert, keeps_the_statistics_of_many_frames_apart)
 {
-	for (size_t offset = 0; offset < 32; offset++) {
-		struct run run = random_run(2, 2048 + 16, 50);
-		run.offset = offset;
-		check_and_free(&run, 2);
-	}
+	size_t pixels = on_cuda() ? 40 : 2100;
+	struct kernel_call call = conversion_call(600, pixels, 50);
+	call.args[CONVERT_STATISTICS].data = any_bytes;
+	trial("jungfrau.convert_i16", call, model_convert, I16);
 }
 
-Test(jungfrau, rounds_ties_to_even_and_clamps_short_of_the_marks)
+JungfrauTest(convert, finds_the_saturated_word_of_fixed_g0_among_ordinary_ones)
 {
-	static const float sizes[] = { 0,        0x1p-140F, 0.49999997F, 0.5F,           0.50000006F,
-				       1.5F,     2.5F,      32765.5F,    32766.5F,       32767,
-				       32767.5F, 32768,     65536,       4194304.5F,     8388607.5F,
-				       8388609,  16777215,  0x1p31F,     0x1.fffffep30F, 0x1p32F,
-				       FLT_MAX };
+	struct kernel_call call = conversion_call(1, 64, UINT32_MAX);
+	struct detector unmasked = random_detector(0, 64, 1);
+	unmasked.mask = NULL;
+	call.args[CONVERT_TABLE].data = table_of(&unmasked);
+	call.args[CONVERT_SATURATED].integer = ((uint16_t *)call.args[CONVERT_RAW].data)[40] = 0x3fff;
+	call = trial("jungfrau.convert_i16", call, model_convert, I16);
+	cr_expect_eq(element(call.args[CONVERT_OUT].data, I16, 40), INT16_MAX);
+}
+
+JungfrauTest(convert, rounds_ties_to_even_and_clamps_short_of_the_marks)
+{
+	static const float values[] = { 0,        0x1p-140F, 0.49999997F, 0.5F,           0.50000006F,
+					1.5F,     2.5F,      32765.5F,    32766.5F,       32767,
+					32767.5F, 32768,     65536,       4194304.5F,     8388607.5F,
+					8388609,  16777215,  0x1p31F,     0x1.fffffep30F, 0x1p32F,
+					FLT_MAX };
 	/* A reading of 0 gives minus the pedestal at a gain of 1. At 1/2 the largest overflows. */
 	for (int gain = 2; gain > 0; gain--) {
-		struct run run = random_run(2, 4 * COUNT(sizes), 1);
-		run.photon_energy = 0;
-		for (size_t i = 0; i < 3 * run.pixels; i++) {
-			run.pedestal[i] = sizes[i / 2 % COUNT(sizes)] * (i % 2 ? 1.0F : -1.0F);
-			run.gain[i] = gain / 2.0;
+		struct detector detector = random_detector(2, 4 * COUNT(values), 1);
+		detector.photon_energy = 0;
+		detector.mask = NULL;
+		for (size_t i = 0; i < 3 * detector.pixels; i++) {
+			detector.pedestal[i] = values[i / 2 % COUNT(values)] * (i % 2 ? 1.0F : -1.0F);
+			detector.gain[i] = gain / 2.0;
 		}
-		for (size_t i = 0; i < run.pixels; i++) {
-			run.mask[i] = 0;
-			run.raw[i] = 0;
-			run.raw[run.pixels + i] = i % 5 ? 0 : 0x8000;
+		for (size_t i = 0; i < detector.pixels; i++) {
+			detector.raw[i] = 0;
+			detector.raw[detector.pixels + i] = i % 5 ? 0 : 0x8000;
 		}
-		check_and_free(&run, 1);
+		convert_in_every_mode(&detector, 2);
 	}
 }
 
-Test(jungfrau, masks_a_pixel_with_an_unusable_constant_in_any_stage)
+JungfrauTest(convert, masks_a_pixel_with_an_unusable_constant_in_any_stage)
 {
 	static const float pedestals[] = { NAN, -NAN, INFINITY, -INFINITY };
 	static const double gains[] = { NAN, 0, -0.0, 1e-300, 1e-42, INFINITY, 1e300 };
-	struct run run = random_run(4, 999, 40);
+	struct detector detector = random_detector(4, 999, 40);
 	for (size_t i = 0; i < 100; i++) {
-		run.pedestal[random_below(3 * run.pixels)] = pedestals[i % COUNT(pedestals)];
-		run.gain[random_below(3 * run.pixels)] = gains[i % COUNT(gains)];
+		detector.pedestal[rig_random(3 * detector.pixels)] = pedestals[i % COUNT(pedestals)];
+		detector.gain[rig_random(3 * detector.pixels)] = gains[i % COUNT(gains)];
 	}
-	check_and_free(&run, 1);
+	convert_in_every_mode(&detector, 4);
+	detector.gain = NULL;
+	prepare(&detector);
 }
 
-Test(jungfrau, gives_the_same_bits_at_each_instruction_set_from_a_garbage_table)
+JungfrauTest(convert, follows_a_drifting_pedestal_and_reports_the_drift)
 {
-	struct run run = random_run(3, 5001, 60);
-	struct array table = array_new(6 * run.pixels, sizeof(float), 0);
-	for (size_t i = 0; i < table.bytes; i++)
-		table.data[i] = (unsigned char)random_below(256);
-	for (enum type type = 0; type < TYPES; type++) {
-		struct array first = convert(&run, table, type, false, KERNEL_BASELINE, 1);
-		struct array best = convert(&run, table, type, false, kernel_isa_best(), 3);
-		cr_expect_arr_eq(best.data, first.data, first.bytes);
-		array_check_and_free(first);
-		array_check_and_free(best);
-	}
-	array_check_and_free(table);
-	check_and_free(&run, 1);
+	enum { FRAMES = 60, PIXELS = 50 };
+	struct kernel_call call = conversion_call(FRAMES, PIXELS, UINT32_MAX);
+	const float *table = call.args[CONVERT_TABLE].data;
+	uint16_t *raw = call.args[CONVERT_RAW].data;
+	for (size_t i = 0; i < FRAMES * PIXELS; i++)
+		raw[i] = (uint16_t)lrintf(table[i % PIXELS] + 10);
+	call.args[CONVERT_TRACK].data = zeros(PIXELS, sizeof(uint32_t));
+	call.args[CONVERT_WINDOW].integer = 5;
+	call = trial("jungfrau.convert_f32", call, model_convert, F32);
+
+	call = (struct kernel_call){ .args = { call.args[CONVERT_TABLE], call.args[CONVERT_TRACK] },
+				     .dims = { PIXELS } };
+	const float *drift = trial("jungfrau.drift", call, NULL, F32).args[DRIFT_OUT].data;
+	for (size_t i = 0; i < PIXELS; i++)
+		cr_assert_float_eq(drift[i], isnan(table[3 * PIXELS + i]) ? 0 : (float)raw[i] - table[i],
+				   0.01);
 }
 
-Test(jungfrau, refuses_unusable_scalars_by_name)
+JungfrauTest(sum, adds_groups_of_any_size_with_any_options)
 {
-	static const double energies[] = { -12.4, -1e-300, 1e-300, 1e300 };
-	struct kernel_call call = { 0 };
-	for (size_t i = 0; i < COUNT(energies); i++) {
-		call.args[PREPARE_PHOTON_ENERGY].real = energies[i];
-		const char *refusal = kernel_named("jungfrau.prepare")->check(&call);
-		cr_expect(refusal && strstr(refusal, "photon_energy"), "%g was not refused", energies[i]);
+	for (size_t i = 0; i < (on_cuda() ? 2 : 9) * COUNT(sizes); i++) {
+		size_t pixels = sizes[i % COUNT(sizes)], groups = rig_random(4), count = 1 + rig_random(4);
+		struct kernel_call call = conversion_call(groups * count, pixels, rig_random(2) ? 300 : 5);
+		choose_options(&call, pixels);
+		call.dims[JUNGFRAU_FRAMES] = groups;
+		call.dims[SUM_DIM_COUNT] = count;
+		call.args[SUM_START].data = rig_random(3) ? NULL : any_bytes;
+		trial(typed("sum", i % TYPES), call, model_sums, i % TYPES);
 	}
-	call.args[CONVERT_PLAIN].integer = 2;
-	for (enum type type = 0; type < TYPES; type++) {
-		const char *refusal = kernel_named(converters[type])->check(&call);
-		cr_expect(refusal && strstr(refusal, "plain"));
+}
+
+JungfrauTest(sum, continues_a_group_from_its_first_piece)
+{
+	enum { PIXELS = 333, FIRST = 4, SECOND = 3 };
+	struct kernel_call call = conversion_call(FIRST + SECOND, PIXELS, 20);
+	call.dims[JUNGFRAU_FRAMES] = 1;
+	call.dims[SUM_DIM_COUNT] = FIRST + SECOND;
+	void *whole = trial("jungfrau.sum_i32", call, model_sums, I32).args[CONVERT_OUT].data;
+	call.dims[SUM_DIM_COUNT] = FIRST;
+	call.args[SUM_START] = trial("jungfrau.sum_f32", call, model_sums, F32).args[CONVERT_OUT];
+	call.dims[SUM_DIM_COUNT] = SECOND;
+	call.args[CONVERT_RAW].data = (uint16_t *)call.args[CONVERT_RAW].data + FIRST * PIXELS;
+	cr_expect_arr_eq(trial("jungfrau.sum_i32", call, model_sums, I32).args[CONVERT_OUT].data, whole,
+			 PIXELS * sizeof(int32_t));
+}
+
+JungfrauTest(any_kernel, gives_the_same_bits_everywhere_from_garbage)
+{
+	static const struct {
+		const char *name;
+		uint64_t dims[KERNEL_MAX_DIMS];
+	} jobs[] = {
+		{ "jungfrau.darks", { 2500, 9 } },
+		{ "jungfrau.calibrate", { 2500 } },
+		{ "jungfrau.prepare", { 2500 } },
+		{ "jungfrau.drift", { 2500 } },
+		{ "jungfrau.convert_f32", { 5001, 3 } },
+		{ "jungfrau.convert_i16", { 5001, 3 } },
+		{ "jungfrau.convert_i32", { 5001, 3 } },
+		{ "jungfrau.sum_f32", { 5001, 2, 2 } },
+		{ "jungfrau.sum_i16", { 5001, 2, 2 } },
+		{ "jungfrau.sparse", { 5001, 3, 4000 } },
+		{ "jungfrau.clusters", { 43, 3, 500, 77, 10 } },
+		{ "jungfrau.clusters", { 43, 3, 500, 77, 50 } },
+	};
+	for (size_t i = 0; i < 2 * COUNT(jobs); i++) {
+		const struct kernel *kernel = kernel_named(jobs[i / 2].name);
+		struct kernel_call call = { 0 };
+		memcpy(call.dims, jobs[i / 2].dims, sizeof call.dims);
+		for (const struct kernel_param *param = kernel->params; param->name; param++) {
+			if (param->access)
+				call.args[param - kernel->params].data = any_bytes;
+			else if (strcmp(param->name, "plain") == 0 || strcmp(param->name, "gains") == 0)
+				call.args[param - kernel->params].integer = (int64_t)i % 2;
+		}
+		trial(kernel->name, call, NULL, F32);
+	}
+}
+
+Test(any_kernel, refuses_unusable_parameters_by_name)
+{
+	/* clang-format off */
+#define ARG(index, field, value) { .args[index].field = (value), .dims = { 1, 1, 1, 1, 10 } }
+#define ASSEMBLY(index, value) { .args = { [ASSEMBLE_IN].data = any_bytes, [index].integer = (value) }, .dims = { 1, 1, 1, 1 } }
+	static const struct {
+		const char *kernel, *parameter;
+		struct kernel_call call;
+	} mistakes[] = {
+		{ "jungfrau.calibrate", "max_rms", ARG(CALIBRATE_MAX_RMS, real, -1) },
+		{ "jungfrau.calibrate", "hg0", ARG(CALIBRATE_HG0, integer, 2) },
+		{ "jungfrau.prepare", "photon_energy", ARG(PREPARE_PHOTON_ENERGY, real, -12.4) },
+		{ "jungfrau.prepare", "photon_energy", ARG(PREPARE_PHOTON_ENERGY, real, 1e-300) },
+		{ "jungfrau.prepare", "photon_energy", ARG(PREPARE_PHOTON_ENERGY, real, 1e300) },
+		{ "jungfrau.convert_f32", "plain", ARG(CONVERT_PLAIN, integer, 2) },
+		{ "jungfrau.convert_i16", "saturated", ARG(CONVERT_SATURATED, integer, 7) },
+		{ "jungfrau.convert_i32", "rms", ARG(CONVERT_TRACK, data, any_bytes) },
+		{ "jungfrau.sum_i32", "sigmas", ARG(CONVERT_SIGMAS, real, -2) },
+		{ "jungfrau.sum_i32", "count", { .dims = { 1, 1, 0 } } },
+		{ "jungfrau.image_f32", "gaps", ARG(IMAGE_GAPS, integer, GAPS_INTERP) },
+		{ "jungfrau.sparse", "threshold", ARG(SPARSE_THRESHOLD, integer, UINT32_MAX) },
+		{ "jungfrau.sparse", "veto_switched", ARG(SPARSE_VETO_SWITCHED, integer, 2) },
+		{ "jungfrau.clusters", "gains", ARG(CLUSTERS_GAINS, integer, 2) },
+		{ "jungfrau.clusters", "record", { .dims = { 1, 1, 1, 1, 9 } } },
+		{ "jungfrau.clusters", "record", { .dims = { 1, 1, 1, 1, 170 } } },
+		{ "jungfrau.clusters", "columns", { .dims = { 1, 1, 1, 32768, 10 } } },
+		{ "jungfrau.clusters", "rows", { .dims = { 32768, 1, 1, 1, 10 } } },
+		{ "jungfrau.assemble_f32", "values", { .dims = { 1, 1, 1, 1 } } },
+		{ "jungfrau.assemble_f32", "values", ASSEMBLY(ASSEMBLE_VALUES, 1) },
+		{ "jungfrau.assemble_f32", "width", { .args[ASSEMBLE_IN].data = any_bytes, .dims = { 1, 1, 1, 65536 } } },
+		{ "jungfrau.assemble_f32", "gaps", ASSEMBLY(ASSEMBLE_GAPS, 4) },
+		{ "jungfrau.assemble_i16", "interp", ASSEMBLY(ASSEMBLE_GAPS, GAPS_INTERP) },
+		{ "jungfrau.assemble_i32", "turns", ASSEMBLY(ASSEMBLE_TURNS, 4) },
+		{ "jungfrau.assemble_i32", "plain", ASSEMBLY(ASSEMBLE_PLAIN, 2) },
+	};
+	/* clang-format on */
+	for (size_t i = 0; i < COUNT(mistakes); i++) {
+		const char *refusal = kernel_named(mistakes[i].kernel)->check(&mistakes[i].call);
+		cr_expect(refusal && strstr(refusal, mistakes[i].parameter), "%s, %s: %s", mistakes[i].kernel,
+			  mistakes[i].parameter, refusal ? refusal : "accepted");
 	}
 }

@@ -1,0 +1,46 @@
+/* The CPU's one loop over raw words, which conversion, sums, images and sparse output share. */
+#pragma once
+
+#include "kernels/jungfrau/pixel.h"
+
+enum {
+	BLOCK = SIMD_CACHE_LINE / sizeof(uint16_t), /* pixels */
+	TILE = 2048, /* pixels; their G0 constants and two frames' words fit in a first-level cache */
+};
+
+/* What becomes of the values. The first three are written. */
+enum sink { SINK_F32 = OUTPUT_F32, SINK_I16 = OUTPUT_I16, SINK_I32 = OUTPUT_I32, SINK_ADDED, SINK_STAGES };
+
+/* Up to a tile and a block of one frame's pixels. */
+struct span {
+	uint64_t frame, first, count;
+	enum sink sink;
+	void *out;       /* for the first pixel */
+	bool stream;     /* `out` starts a cache line and will not be read soon */
+	ptrdiff_t ahead; /* from these words to those that will be scanned next */
+};
+
+/* Statistics that have not yet been added to a frame's row. */
+struct totals {
+	int64_t sums[STATISTIC_LARGEST];
+	float largest;
+};
+
+#define NO_TOTALS ((struct totals){ .largest = -INFINITY })
+
+#define scan KERNEL_CPU(jungfrau_scan)
+#define totals_add KERNEL_CPU(jungfrau_totals_add)
+
+/* Tracks, counts and maps the stages as well, if the job says so. */
+void scan(const struct conversion *job, struct span span, struct totals *totals);
+
+/* Safe on several threads. */
+void totals_add(const struct conversion *job, uint64_t frame, const struct totals *totals);
+
+KERNEL_INLINE void clear_share_of_statistics(const struct conversion *job, struct kernel_share share,
+					     uint64_t frames)
+{
+	struct kernel_range part = kernel_part(share, job->statistics ? frames : 0, 1);
+	for (uint64_t frame = part.begin; frame < part.end; frame++)
+		clear_statistics(job->statistics, frame);
+}

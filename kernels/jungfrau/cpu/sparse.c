@@ -1,0 +1,91 @@
+/* Only a bit for each pixel is kept from finding to listing. The blocks that have any are converted again. */
+#include "kernels/jungfrau/cpu/scan.h"
+#include "kernels/jungfrau/cpu/tickets.h"
+
+#include <assert.h>
+#include <stdalign.h>
+
+static_assert((int)BLOCK == LIST_WORD_BITS, "a block has one word of bits");
+
+static void find(const struct kernel_call *call, const struct conversion *job, struct ticket ticket,
+		 struct kernel_range pixels)
+{
+	alignas(SIMD_CACHE_LINE) int32_t counts[TILE];
+	int32_t below = sparse_threshold(call) - 1;
+	struct totals totals = NO_TOTALS;
+	uint32_t lit = 0;
+	for (uint64_t first = pixels.begin; first < pixels.end; first += TILE) {
+		size_t count = least(TILE, pixels.end - first);
+		scan(job, (struct span){ ticket.frame, first, count, SINK_I32, counts, .ahead = TILE },
+		     &totals);
+		memset(counts + count, 0, -count % BLOCK * sizeof *counts);
+		uint32_t *words = list_bits(call) + first / BLOCK;
+		for (size_t at = 0; at < count; at += BLOCK) {
+			uint32_t bits = 0;
+			for (size_t i = 0; i < BLOCK; i += SIMD_LANES)
+				bits |= simd_mask_bits(simd_load_i32(counts + at + i) > below) << i;
+			words[at / BLOCK] = bits;
+			lit += bits ? __builtin_popcount(bits) : 0;
+		}
+	}
+	totals_add(job, ticket.frame, &totals);
+	list_header(call)->counts[ticket.part] = lit;
+}
+
+static void list(const struct kernel_call *call, struct conversion job, struct ticket ticket,
+		 struct kernel_range pixels)
+{
+	alignas(SIMD_CACHE_LINE) int32_t counts[TILE];
+	int32_t(*out)[2] = call->args[CONVERT_OUT].data;
+	const uint32_t *words = list_bits(call);
+	uint64_t row = first_row(call, ticket), capacity = call->dims[LIST_DIM_CAPACITY];
+	job.statistics = NULL;
+	job.stages = NULL;
+	job.sigmas = 0; /* the pedestals have moved already */
+	for (uint64_t first = pixels.begin; first < pixels.end && row < capacity;) {
+		uint64_t end = first;
+		while (end < pixels.end && end - first < TILE && words[end / BLOCK])
+			end += BLOCK;
+		if (end == first) {
+			first += BLOCK;
+			continue;
+		}
+		scan(&job,
+		     (struct span){ ticket.frame, first, least(end, pixels.end) - first, SINK_I32,
+				    .out = counts },
+		     NULL);
+		for (const int32_t *block = counts; first < end; first += BLOCK, block += BLOCK) {
+			for (uint32_t bits = words[first / BLOCK]; bits && row < capacity;
+			     bits &= bits - 1, row++) {
+				out[row][0] = (int32_t)(first + __builtin_ctz(bits));
+				out[row][1] = block[__builtin_ctz(bits)];
+			}
+		}
+	}
+}
+
+void KERNEL_CPU(jungfrau_sparse)(const struct kernel_call *call, struct kernel_share share)
+{
+	struct conversion job = conversion_of(call, call->dims[JUNGFRAU_PIXELS]);
+	if (share.step == CLEAR_STEP) {
+		clear_share_of_statistics(&job, share, call->dims[JUNGFRAU_FRAMES]);
+		if (share.index == 0)
+			list_header(call)->progress = (struct list_progress){ 0 };
+		return;
+	}
+	unsigned parts = parts_for(share, job.pixels / TILE);
+	for (struct ticket ticket; ticket_take(call, SPARSE_PHASES, parts, &ticket); ticket_finish(call)) {
+		struct kernel_range pixels =
+			kernel_part((struct kernel_share){ ticket.part, parts, 0 }, job.pixels, TILE);
+		if (ticket.phase == SPARSE_FIND) {
+			find(call, &job, ticket, pixels);
+			continue;
+		}
+		uint64_t lit = found_before(call, parts);
+		bool kept = sparse_keeps(call, ticket.frame, lit);
+		if (kept)
+			list(call, job, ticket, pixels);
+		if (ticket.part == 0)
+			sparse_end_frame(call, ticket.frame, lit, kept);
+	}
+}
