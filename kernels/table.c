@@ -5,11 +5,13 @@
 extern const struct kernel_family memory_family;
 extern const struct kernel_family jungfrau_family;
 extern const struct kernel_family cms_family;
+extern const struct kernel_family brick_family;
 
 static const struct kernel_family *const built_in[] = {
 	&memory_family,
 	&jungfrau_family,
 	&cms_family,
+	&brick_family,
 };
 enum { BUILT_IN_COUNT = sizeof built_in / sizeof(struct kernel_family *) };
 

@@ -8,6 +8,7 @@ add_executable(gpuctl bench.c command.c devices.c help.c interrupt.c kernels.c m
 target_sources(gpuctl PRIVATE transfer.c buffer/dump.c buffer/files.c buffer/names.c jungfrau/split.c
   run/binding.c run/run.c run/solve.c ${PROJECT_SOURCE_DIR}/proto/shape.c)
 target_sources(gpuctl PRIVATE cms/decoder.c cms/digi.c cms/folder.c cms/source.c)
+target_sources(gpuctl PRIVATE brick/pack.c brick/stencil.c brick/workbench.c)
 target_link_libraries(gpuctl PRIVATE formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)
 target_sources(gpuctl PRIVATE operate/doctor.c operate/events.c operate/kick.c operate/metrics.c
   operate/overview.c operate/top.c operate/trace.c)

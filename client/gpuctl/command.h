@@ -48,6 +48,7 @@ extern const struct command buffer_dump_command, buffer_get_command, buffer_ls_c
 	buffer_rm_command, jungfrau_split_command, run_kernel_command;
 extern const struct command doctor_command, events_command, kick_command, metrics_command, top_command,
 	trace_command;
+extern const struct command brick_pack_command, brick_stencil_command, brick_unpack_command;
 
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */

@@ -30,6 +30,9 @@ static const struct command *const commands[] = {
 	&jungfrau_convert_command,
 	&jungfrau_split_command,
 	&cms_digi_command,
+	&brick_stencil_command,
+	&brick_pack_command,
+	&brick_unpack_command,
 	NULL,
 };
 

@@ -128,6 +128,11 @@ static void bare_download(unsigned stream, void *host, const char *device, uint6
 	note(cu.MemcpyDtoHAsync(host, device_address(device), size, bare.streams[stream]));
 }
 
+static void bare_copy(unsigned stream, char *to, const char *from, uint64_t size)
+{
+	note(cu.MemcpyDtoDAsync(device_address(to), device_address(from), size, bare.streams[stream]));
+}
+
 static void bare_launch(unsigned stream, const struct kernel *kernel, const struct kernel_call *call)
 {
 	size_t number = 0;
@@ -155,6 +160,7 @@ const struct bare_gpu bare_cuda = {
 	.upload = bare_upload,
 	.upload_rows = bare_upload_rows,
 	.download = bare_download,
+	.copy = bare_copy,
 	.launch = bare_launch,
 	.wait = bare_wait,
 };

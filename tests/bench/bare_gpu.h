@@ -20,6 +20,7 @@ struct bare_gpu {
 	void (*upload_rows)(unsigned stream, char *device, const void *host, uint64_t width, uint64_t rows,
 			    uint64_t host_pitch);
 	void (*download)(unsigned stream, void *host, const char *device, uint64_t size);
+	void (*copy)(unsigned stream, char *to, const char *from, uint64_t size); /* within the device */
 	void (*launch)(unsigned stream, const struct kernel *kernel, const struct kernel_call *call);
 	int (*wait)(unsigned stream, gpujob_error *err);
 };

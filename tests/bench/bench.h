@@ -39,6 +39,7 @@ bench_case bench_roundtrip, bench_paced, bench_pipelined; /* empty.c */
 bench_case bench_jungfrau, bench_jungfrau_zeromq;         /* jungfrau.c */
 bench_case bench_copy, bench_fill, bench_strided;         /* copy.c */
 bench_case bench_cms;                                     /* cms.c */
+bench_case bench_stencil;                                 /* stencil.c */
 bench_case bench_launch;                                  /* launch.c */
 bench_case bench_upload;                                  /* upload.c */
 bench_case bench_chaos;                                   /* chaos.c */

@@ -23,6 +23,7 @@ static const struct bench_case_row {
 	{ "jungfrau", "JUNGFRAU conversion through the ring", .run = bench_jungfrau },
 	{ "jungfrau-zeromq", "the same as JSON over ZeroMQ", .run = bench_jungfrau_zeromq },
 	{ "cms", "CMS pixel events to digis, and digis to clusters", .run = bench_cms },
+	{ "stencil", "brick stencils and conversions at 256^3", .run = bench_stencil },
 	{ "copy", "contiguous copies of 1 MiB and 64 MiB", .run = bench_copy },
 	{ "strided", "copies of rows from 2 bytes to 1 MiB wide", .run = bench_strided },
 	{ "fill", "fills with items of several bytes", .run = bench_fill },

@@ -6,6 +6,7 @@ set(missing roundtrip paced pipelined/ring pipelined/zeromq jungfrau/1 jungfrau/
   jungfrau-zeromq/1 jungfrau-zeromq/32 fairness/empty fairness/jungfrau idle-clients/roundtrip
   idle-clients/pipelined fill/1KiB/4B fill/64KiB/24B)
 list(APPEND missing cms/single cms/pipelined cms/errors cms/large cms/clusters)
+list(APPEND missing stencil/star7 stencil/cube125 stencil/star7/f32 stencil/unpack)
 if(BACKEND STREQUAL cuda)
   list(APPEND missing copy/up/1KiB copy/down/64KiB strided/up/2B strided/up/1MiB launch upload/8-clients)
   set(launcher ${CUDASIM} --)

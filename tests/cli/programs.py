@@ -38,6 +38,18 @@ def convert(daemon: str, *args: object) -> npt.NDArray[Any]:
         return np.asarray(np.load(f"{folder}/out.npy"))
 
 
+def brick(daemon: str, *args: object) -> npt.NDArray[Any]:
+    """The output of `gpuctl brick`. An array among the arguments is given as a file."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = list(args)
+        for i, arg in enumerate(args):
+            if isinstance(arg, np.ndarray):
+                np.save(f"{folder}/{i}.npy", arg)
+                words[i] = f"{folder}/{i}.npy"
+        gpuctl("brick", *words, "-o", f"{folder}/out.npy", "--socket", daemon)
+        return np.asarray(np.load(f"{folder}/out.npy"))
+
+
 @contextlib.contextmanager
 def running_daemon(*args: str, launcher: Sequence[str] = ()) -> Iterator[str]:
     """Yields the socket's path once the daemon is ready."""

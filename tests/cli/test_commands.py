@@ -16,6 +16,7 @@ from programs import BIN, ENVIRONMENT, command, gpuctl
 COMMANDS = ["status", "devices", "kernels", "jungfrau simulate", "jungfrau convert"]
 COMMANDS += ["top", "events", "metrics", "trace", "kick", "doctor"]
 COMMANDS += ["run", "jungfrau split", *(f"buffer {verb}" for verb in ("put", "get", "dump", "ls", "rm"))]
+COMMANDS += ["brick stencil", "brick pack", "brick unpack"]
 HOSTILE = 'a"\033[2J\n\x9b\u202e%s\u00e9' + "x" * 40
 
 

@@ -16,3 +16,4 @@ if(GPUJOB_CUDASIM)
   set_tests_properties(unit.cms.cuda PROPERTIES LABELS "unit;cuda" TIMEOUT 300
     ENVIRONMENT GPUJOB_TEST_BACKEND=cuda FAIL_REGULAR_EXPRESSION "cudasim\\[")
 endif()
+gpujob_unit_test(brick kernels)
