@@ -108,7 +108,7 @@ static gpujob_view piece_at(const gpujob_view *from, uint64_t first, uint64_t ro
 	uint64_t column = first % width;
 	piece.offset = from->offset + first / width * pitch + column;
 	piece.shape[1] = MIN(room, width - column);
-	piece.shape[0] = column ? 1 : room / piece.shape[1];
+	piece.shape[0] = column || room < width ? 1 : room / width;
 	piece.pitch[0] = pitch;
 	return piece;
 }

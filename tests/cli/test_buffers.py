@@ -126,7 +126,9 @@ def test_nothing_is_replaced_without_force(buffer, put, tmp_path):
 
 
 def test_buffers_are_listed_and_removed(buffer, put, tmp_path):
-    assert put(np.zeros((3, 256), "f4"), "--device", 0, name="gain").stdout == "gain: f32[3,256] on device 0\n"
+    assert (
+        put(np.zeros((3, 256), "f4"), "--device", 0, name="gain").stdout == "gain: f32[3,256] on device 0\n"
+    )
     put(np.zeros((), "u1"), "--shared", "--durable", name="state")
     rows = {row[0]: row for row in map(str.split, buffer("ls").stdout.splitlines())}
     assert rows["gain"][1:6] == ["f32[3,256]", "3.00", "KiB", "0", "constant"]

@@ -5,9 +5,7 @@ import re
 import resource
 import signal
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest

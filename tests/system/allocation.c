@@ -104,7 +104,7 @@ SystemTest(allocation, the_accessibility_table_holds_and_kernels_read_what_it_al
 			bool in_place = is_region ? kind == GPUJOB_MAPPED || !on_cuda() : device == home;
 			require_eq(gpujob_accessible(memory, device), in_place);
 			if (in_place || is_region)
-				require_eq(sum_of(client, queues[device], gpujob_all(memory)), 3 * WORDS);
+				require_eq(sum_of(client, queues[device > 0], gpujob_all(memory)), 3 * WORDS);
 		}
 	}
 }

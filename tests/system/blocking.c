@@ -15,7 +15,7 @@ SystemTest(blocking, kernels_and_copies_give_final_values_with_no_wait)
 	const gpujob_kernel *accumulate = kernel_named(client, "memory.accumulate");
 	gpujob_memory *region = region_new(client, WORDS * 4);
 
-	for (size_t second = 0; second < COUNT(queues); second++) {
+	for (size_t second = 0; second < 2; second++) {
 		const uint32_t *data = fill_pattern(region, second);
 		gpujob_memory *buffer = words_on(client, device, GPUJOB_SCRATCH, WORDS);
 		run(queues[0], 0, affine, gpujob_all(region), gpujob_all(buffer), gpujob_integer(5));

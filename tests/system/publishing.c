@@ -170,7 +170,7 @@ SystemTest(publishing, a_subscriber_reads_the_producers_own_pages_and_cannot_wri
 	gpujob_subscription *subscriptions[] = { subscribe(client, "left", GPUJOB_WRITER),
 						 subscribe(client, "left", GPUJOB_VIEWER) };
 	produce(&producer, 1);
-	for (size_t i = 0; i < COUNT(subscriptions); i++) {
+	for (size_t i = 0; i < 2; i++) {
 		gpujob_frame frame = next_frame(subscriptions[i]);
 		*(uint32_t *)gpujob_data(producer.out) = i + 7;
 		require_eq(*(const volatile uint32_t *)frame.data, i + 7);

@@ -1,6 +1,8 @@
 /* Host tasks and deferred host tasks. */
 #include "tests/system/harness/rig.h"
 
+#include <stdio.h>
+
 static int look_at_own_queue(void *queue, gpujob_error *err)
 {
 	require(!gpujob_queue_is_empty(queue));
@@ -75,8 +77,7 @@ SystemTest(tasks, host_tasks_and_kernels_see_each_others_work_in_order)
 static int fail_with(void *message, gpujob_error *err)
 {
 	if (message)
-		strcpy(err->message,
-		       message); /* NOLINT(clang-analyzer-security.insecureAPI.strcpy): short literals */
+		snprintf(err->message, sizeof err->message, "%s", (const char *)message);
 	return -ENOSPC;
 }
 
@@ -163,14 +164,14 @@ SystemTest(tasks, pending_tasks_do_not_run_once_the_client_closes_or_the_daemon_
 	gpujob *closing = client_new("closing"), *orphan = client_new("orphan");
 	gpujob_queue *queues[] = { queue_on(closing, 0), queue_on(orphan, 0) };
 	gpujob_event *done = event_new(orphan);
-	for (size_t i = 0; i < COUNT(queues);
-	     i++) { /* The first deferred task makes a queue, which needs the worker. */
+	/* The first deferred task makes a queue, which needs the worker. */
+	for (int i = 0; i < 2; i++) {
 		ok(gpujob_defer(queues[i], fail_with, NULL, done, &err));
 		require_completes(done);
 	}
 
 	worker_pause();
-	for (size_t i = 0; i < COUNT(queues); i++) {
+	for (int i = 0; i < 2; i++) {
 		nop(queues[i], 0);
 		ok(gpujob_host_task(queues[i], 1, count_slowly, &count, &err));
 		ok(gpujob_defer(queues[i], count_slowly, &count, done, &err));
