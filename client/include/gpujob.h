@@ -54,6 +54,10 @@ int gpujob_connect(const char *socket, const char *name, gpujob **out, gpujob_er
 /* Frees the connection with all that it owns. Jobs that have not started are dropped. NULL is fine. */
 void gpujob_close(gpujob *client);
 
+/* Ends the connection but frees nothing here: calls that wait in other threads return -ECONNRESET, as do
+ * later ones, and regions stay mapped until they are freed. */
+void gpujob_disconnect(gpujob *client);
+
 /* Asks for "status", "devices" or "kernels" without connecting. The caller frees the JSON text. */
 int gpujob_query(const char *socket, const char *topic, char **json, gpujob_error *err);
 
@@ -338,6 +342,9 @@ typedef struct gpujob_frame {
 int gpujob_subscribe(gpujob *client, const char *name, enum gpujob_role role, gpujob_subscription **out,
 		     gpujob_error *err);
 void gpujob_unsubscribe(gpujob_subscription *subscription); /* NULL is fine */
+
+/* Stops following and holding up the producer. Its pages stay mapped until gpujob_unsubscribe(). */
+void gpujob_leave(gpujob_subscription *subscription);
 
 /* Returns 1 with a frame, 0 on a timeout, or -EPIPE after the last frame of a producer that has gone. */
 int gpujob_next(gpujob_subscription *subscription, gpujob_frame *frame, int timeout_ms, gpujob_error *err);

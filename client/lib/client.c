@@ -223,6 +223,17 @@ int gpujob_connect(const char *socket, const char *name, gpujob **out, gpujob_er
 	return 0;
 }
 
+void gpujob_disconnect(gpujob *client)
+{
+	if (client->inherited)
+		return;
+	pthread_mutex_lock(&client->objects_lock);
+	queues_hang_up(client);
+	subscriptions_hang_up(client);
+	pthread_mutex_unlock(&client->objects_lock);
+	shutdown(client->link, SHUT_RDWR);
+}
+
 void gpujob_close(gpujob *client)
 {
 	if (!client || client->inherited) /* its threads and locks did not come along */

@@ -83,6 +83,10 @@ static inline json_t *device_to_json(int device)
 /* Turns GPUJOB_ANY_DEVICE into the daemon's choice, and refuses a device that is not there. */
 int device_resolve(gpujob *client, int *device, gpujob_error *err);
 
+/* The parts of gpujob_disconnect(), called with objects_lock held. */
+void queues_hang_up(gpujob *client);
+void subscriptions_hang_up(gpujob *client);
+
 /* The parts of gpujob_close(). They free this process's side only. */
 void queues_discard(gpujob *client);
 void events_discard(gpujob *client);

@@ -164,6 +164,15 @@ void gpujob_queue_free(gpujob_queue *queue)
 	finish_and_free(queue);
 }
 
+void queues_hang_up(gpujob *client)
+{
+	gpujob_queue *queue;
+	LIST_FOREACH(queue, &client->queues, link) {
+		ring_close(queue->ring, &(struct error){ -ECONNRESET, "the connection was closed" });
+		shutdown(queue->waiter.bell, SHUT_RDWR);
+	}
+}
+
 void queues_discard(gpujob *client)
 {
 	/* A task may be using any queue, or making one. With the link and the bells shut, it soon returns. */

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/lib/memory.h"
@@ -17,7 +18,7 @@ struct gpujob_subscription {
 	uint32_t depth;
 	struct ring *ring;
 	struct waiter waiter;
-	_Atomic bool polled;
+	_Atomic bool polled, left;
 	void *region;
 	uint64_t region_size;
 
@@ -95,6 +96,13 @@ static void discard(gpujob_subscription *subscription)
 	free(subscription);
 }
 
+void subscriptions_hang_up(gpujob *client)
+{
+	gpujob_subscription *subscription;
+	LIST_FOREACH(subscription, &client->subscriptions, link)
+		shutdown(subscription->waiter.bell, SHUT_RDWR);
+}
+
 void subscriptions_discard(gpujob *client)
 {
 	for (gpujob_subscription *subscription = LIST_FIRST(&client->subscriptions), *next; subscription;
@@ -104,11 +112,17 @@ void subscriptions_discard(gpujob *client)
 	}
 }
 
+void gpujob_leave(gpujob_subscription *subscription)
+{
+	if (!subscription->client->inherited && !atomic_exchange(&subscription->left, true))
+		client_free_handle(subscription->client, subscription->handle);
+}
+
 void gpujob_unsubscribe(gpujob_subscription *subscription)
 {
 	if (!subscription || subscription->client->inherited)
 		return;
-	client_free_handle(subscription->client, subscription->handle);
+	gpujob_leave(subscription);
 	discard(subscription);
 }
 
