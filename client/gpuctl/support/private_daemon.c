@@ -99,7 +99,10 @@ static int prepare(struct launch *launch, const struct private_daemon *daemon,
 				    strerror(errno));
 	}
 
-	program_find("gpujobd", launch->program);
+	if (options->program)
+		snprintf(launch->program, sizeof launch->program, "%s", options->program);
+	else
+		program_find("gpujobd", launch->program);
 	const char *const command[] = { launch->program, "--socket", daemon->socket, NULL };
 	launch->first_word = list_length(options->launcher) ? options->launcher[0] : launch->program;
 	size_t words = list_length(options->launcher) + list_length(command) + list_length(options->args);

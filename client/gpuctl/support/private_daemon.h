@@ -12,6 +12,7 @@ struct private_daemon {
 };
 
 struct private_daemon_options {
+	const char *program;         /* gpujobd's path; NULL finds it as program_find() does */
 	const char *const *args;     /* more arguments for gpujobd, up to a NULL */
 	const char *const *launcher; /* a command to run it under, up to a NULL */
 	bool show_log;               /* on our stderr; otherwise the log only explains a failed start */

@@ -1,0 +1,30 @@
+# The package gpujob. Outside a wheel it is put together in python/ of the build folder, for PYTHONPATH.
+if(SKBUILD)
+  set(required REQUIRED)
+endif()
+find_package(Python 3.11 ${required} QUIET COMPONENTS Interpreter Development.Module)
+if(NOT Python_FOUND)
+  message(STATUS "gpujob: the headers of Python 3.11 or later were not found, so the package is not built")
+  return()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/gpujob)
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+add_library(gpujob-python MODULE ${sources})
+target_link_libraries(gpujob-python PRIVATE Python::Module gpuctl_support gpujob_static)
+set_target_properties(gpujob-python PROPERTIES
+  PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
+add_dependencies(gpujob-python gpujobd)
+
+if(SKBUILD)
+  # The package has a daemon of its own, since no rule leads from every kind of installation to its scripts.
+  install(TARGETS gpujob-python gpujobd DESTINATION gpujob COMPONENT python)
+  install(TARGETS gpujobd gpuctl gpujob-bench DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+else()
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB modules CONFIGURE_DEPENDS gpujob/*.py gpujob/*.pyi gpujob/py.typed)
+  foreach(target ${modules} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gpujobd)
+    cmake_path(GET target FILENAME name)
+    file(CREATE_LINK ${target} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()
