@@ -31,6 +31,7 @@ pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 
+set(gpujob_kernel_includes ${PROJECT_SOURCE_DIR})
 include(cmake/Cuda.cmake)
 include(cmake/Kernels.cmake)
 

@@ -32,15 +32,20 @@ else()
   message(STATUS "gpujob: GPUJOB_CUDA is off, so this build is CPU-only")
 endif()
 
-# Compiles SOURCE to a fatbin and links it into TARGET as `const unsigned char SYMBOL[]`.
+# Links FILE into TARGET as `const unsigned char SYMBOL[]`, with a zero after it.
+function(gpujob_embed target symbol file)
+  configure_file(${CMAKE_CURRENT_FUNCTION_LIST_DIR}/embed.c.in ${symbol}.c @ONLY)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c PROPERTIES OBJECT_DEPENDS ${file})
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+endfunction()
+
+# Compiles SOURCE to a fatbin, with its includes in gpujob_kernel_includes, and embeds that.
 function(gpujob_cuda_image target symbol source)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.fatbin)
+  cmake_path(ABSOLUTE_PATH source)
   add_custom_command(OUTPUT ${image}
-    COMMAND ${GPUJOB_NVCC} --fatbin ${gpujob_gencode} --fmad=false -lineinfo -I${PROJECT_SOURCE_DIR}
-      $<$<BOOL:${GPUJOB_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d
-      -o ${image} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+    COMMAND ${GPUJOB_NVCC} --fatbin -x cu ${gpujob_gencode} --fmad=false -lineinfo -I${gpujob_kernel_includes}
+      $<$<BOOL:${GPUJOB_WERROR}>:--Werror=all-warnings> -MD -MF ${image}.d -o ${image} ${source}
     DEPENDS ${source} DEPFILE ${image}.d COMMAND_EXPAND_LISTS VERBATIM)
-  configure_file(${PROJECT_SOURCE_DIR}/cmake/cuda_image.c.in ${symbol}.c @ONLY)
-  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c PROPERTIES OBJECT_DEPENDS ${image})
-  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  gpujob_embed(${target} ${symbol} ${image})
 endfunction()

@@ -54,6 +54,8 @@ install(TARGETS gpujob EXPORT gpujob
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS gpujob_static COMPONENT development)
 install(FILES client/include/gpujob.h TYPE INCLUDE COMPONENT development)
+install(FILES kernels/kernel.h kernels/plugin.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/gpujob COMPONENT development)
+install(DIRECTORY client/examples/plugin DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT development)
 install(DIRECTORY client/examples/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples COMPONENT development
   USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN *.c PATTERN *.py PATTERN __pycache__ EXCLUDE)
 gpujob_install_template(cmake/gpujob.pc.in ${CMAKE_INSTALL_LIBDIR}/pkgconfig development)
@@ -62,4 +64,4 @@ set(package ${CMAKE_INSTALL_LIBDIR}/cmake/gpujob)
 install(EXPORT gpujob NAMESPACE gpujob:: FILE gpujob-targets.cmake DESTINATION ${package} COMPONENT development)
 write_basic_package_version_file(gpujob-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/gpujob-config.cmake ${PROJECT_BINARY_DIR}/gpujob-config-version.cmake
-  DESTINATION ${package} COMPONENT development)
+  cmake/Cuda.cmake cmake/Kernels.cmake cmake/Plugin.cmake cmake/embed.c.in DESTINATION ${package} COMPONENT development)

@@ -50,6 +50,8 @@ enum control_kind {
 	CONTROL_RELEASE, /* answered when the jobs that may name the object are done, and it is gone */
 	CONTROL_RESUME,  /* an established queue has all that its jobs name again; not answered */
 	CONTROL_MEASURE, /* answered with the free memory */
+	CONTROL_LOAD,    /* with a plugin; answered when its code is on the device */
+	CONTROL_ADOPT,   /* that plugin joins the table of kernels */
 	CONTROL_STOP,    /* the worker finishes the submitted jobs and exits; not answered */
 	CONTROL_PING,    /* answered by the loop */
 	CONTROL_SENSORS, /* from the worker: new readings */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "daemon/log.h"
-#include "kernels/isa.h"
 #include "kernels/table.h"
 #include "proto/fields.h"
 #include "proto/job.h"
@@ -13,7 +12,9 @@ static_assert((int)KERNEL_MAX_PARAMS == JOB_MAX_ARGS && (int)KERNEL_MAX_RESULTS 
 		      (int)KERNEL_MAX_DIMS == SHAPE_MAX_DIMS,
 	      "a job has room for what a manifest can ask for");
 
-static struct manifest *manifests;
+const char *const manifest_access_names[] = { "scalar", "read", "write", "read_write" };
+
+static struct manifest *manifests[KERNEL_MAX_COUNT];
 static size_t manifest_count;
 
 static int dim_named(const struct manifest *manifest, const char *name, size_t length)
@@ -103,52 +104,50 @@ static int parse_manifest(const struct kernel *kernel, struct manifest *manifest
 	return 0;
 }
 
+static int check_kernel(const struct kernel_family *family, const struct kernel *kernel, struct error *err)
+{
+	if (!is_plain_name(kernel->name))
+		return fail(err, -EINVAL, "each kernel needs a name of letters, digits, _ and .");
+	bool taken = kernel_is_built_in(kernel->name);
+	for (const struct kernel *other = family->kernels; other < kernel; other++)
+		taken |= strcmp(other->name, kernel->name) == 0;
+	if (taken)
+		return fail(err, -EEXIST, "there is a kernel %s already: rename it", kernel->name);
+	struct manifest manifest;
+	return parse_manifest(kernel, &manifest, err);
+}
+
 int manifests_check(const struct kernel_family *family, struct error *err)
 {
 	if (family->count == 0)
 		return fail(err, -EINVAL, "it has no kernels");
-	for (const struct kernel *kernel = family->kernels; kernel < family->kernels + family->count;
-	     kernel++) {
-		if (!is_plain_name(kernel->name) || !kernel->cpu[kernel_isa_best()])
-			return fail(
-				err, -EINVAL,
-				"each kernel needs its CPU entries, and a name of letters, digits, _ and .");
-		if (kernel_named(kernel->name))
-			return fail(err, -EEXIST, "there is a kernel %s already: rename it", kernel->name);
-		struct manifest manifest;
-		int rc = parse_manifest(kernel, &manifest, err);
-		if (rc < 0)
-			return rc;
-	}
-	return 0;
+	if (family->count > KERNEL_MAX_COUNT - kernel_count())
+		return fail(err, -EDQUOT,
+			    "a daemon holds %d kernels at most, replaced ones included: restart it",
+			    KERNEL_MAX_COUNT);
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < family->count; i++)
+		rc = check_kernel(family, &family->kernels[i], err);
+	return rc;
 }
 
 void manifests_load(void)
 {
 	struct error err;
-	while (kernel_at(manifest_count))
-		manifest_count++;
-	manifests = allocate(manifest_count * sizeof *manifests);
-	for (size_t i = 0; i < manifest_count; i++)
-		if (parse_manifest(kernel_at(i), &manifests[i], &err) < 0)
+	for (; manifest_count < kernel_count(); manifest_count++) {
+		manifests[manifest_count] = allocate(sizeof(struct manifest));
+		if (parse_manifest(kernel_at(manifest_count), manifests[manifest_count], &err) < 0)
 			log_fatal("%s", err.message);
-}
-
-void manifests_unload(void)
-{
-	free(manifests);
-	manifests = NULL;
-	manifest_count = 0;
+	}
 }
 
 const struct manifest *manifest_at(size_t number)
 {
-	return number < manifest_count ? &manifests[number] : NULL;
+	return number < manifest_count ? manifests[number] : NULL;
 }
 
 static json_t *param_to_json(const struct kernel *kernel, const struct param_rule *rule)
 {
-	static const char *const access_names[] = { "scalar", "read", "write", "read_write" };
 	const struct kernel_param *param = rule->param;
 	json_t *shape = param->access ? json_array() : NULL;
 	for (unsigned i = 0; i < rule->shape.rank; i++) {
@@ -160,29 +159,36 @@ static json_t *param_to_json(const struct kernel *kernel, const struct param_rul
 				? shape_elements(&rule->shape, &(struct shape_dims){ 0 }) * rule->item_size
 				: 0;
 	return json_pack("{s:s, s:s, s:s, s:o*, s:b, s:b, s:s, s:s*, s:o*}", "name", param->name, "type",
-			 param->type, "access", access_names[param->access], "shape", shape, "optional",
-			 param->optional, "variable", param->variable, "help", param->help ? param->help : "",
-			 "global", param->global, "initial", size ? hex_to_json(param->initial, size) : NULL);
+			 param->type, "access", manifest_access_names[param->access], "shape", shape,
+			 "optional", param->optional, "variable", param->variable, "help",
+			 param->help ? param->help : "", "global", param->global, "initial",
+			 size ? hex_to_json(param->initial, size) : NULL);
 }
 
-static json_t *manifest_to_json(const struct manifest *manifest)
+static json_t *manifest_to_json(size_t number, json_t *later_names)
 {
+	const struct manifest *manifest = manifests[number];
 	const struct kernel *kernel = manifest->kernel;
+	json_t *name = json_object_get(later_names, kernel->name)
+			       ? json_sprintf("%s.%zu", kernel->name, number)
+			       : json_string(kernel->name);
+	json_object_set_new(later_names, kernel->name, json_true());
 	json_t *params = json_array();
 	json_t *results = json_array();
 	for (unsigned i = 0; i < manifest->param_count; i++)
 		json_array_append_new(params, param_to_json(kernel, &manifest->params[i]));
 	for (unsigned i = 0; i < manifest->result_count; i++)
 		json_array_append_new(results, json_string(kernel->results[i]));
-	return json_pack("{s:i, s:s, s:s, s:s?, s:o, s:o}", "number", (int)(manifest - manifests), "name",
-			 kernel->name, "help", kernel->help ? kernel->help : "", "batch", kernel->batch,
-			 "results", results, "params", params);
+	return json_pack("{s:i, s:o, s:s, s:s?, s:o, s:o}", "number", (int)number, "name", name, "help",
+			 kernel->help ? kernel->help : "", "batch", kernel->batch, "results", results,
+			 "params", params);
 }
 
 json_t *manifests_to_json(void)
 {
-	json_t *list = json_array();
-	for (size_t i = 0; i < manifest_count; i++)
-		json_array_append_new(list, manifest_to_json(&manifests[i]));
+	json_t *list = json_array(), *names = json_object();
+	for (size_t i = manifest_count; i-- > 0;)
+		json_array_insert_new(list, 0, manifest_to_json(i, names));
+	json_decref(names);
 	return list;
 }

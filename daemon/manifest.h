@@ -25,11 +25,13 @@ struct manifest {
 /* Whether a family follows the rules of kernel.h and could join the table. */
 int manifests_check(const struct kernel_family *family, struct error *err);
 
-/* Parses those in the table. */
+/* Parses those that are new in the table. */
 void manifests_load(void);
-void manifests_unload(void);
 
 /* NULL past the last kernel. */
 const struct manifest *manifest_at(size_t number);
 
+extern const char *const manifest_access_names[KERNEL_READ_WRITE + 1];
+
+/* A kernel that a later one has replaced gets its number added to its name. */
 json_t *manifests_to_json(void);

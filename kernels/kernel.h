@@ -139,17 +139,19 @@ struct kernel_family {
 };
 
 /* Raised whenever this header changes what a compiled plugin relies on. */
-enum { KERNEL_INTERFACE = 1 };
+#define KERNEL_INTERFACE 1
 
 struct kernel_plugin {
 	uint32_t interface;
-	const struct kernel_family *family;
+	const struct kernel_family *family; /* or else, from plugin.h: */
+	const char *manifest;
+	const unsigned char *cuda_image;
 };
 
 /* Makes a shared object a plugin that adds `family`. */
 #define KERNEL_PLUGIN(family)                  \
 	__attribute__((visibility("default"))) \
-	const struct kernel_plugin gpujob_plugin = { KERNEL_INTERFACE, &(family) }
+	const struct kernel_plugin gpujob_plugin = { KERNEL_INTERFACE, &(family), NULL, NULL }
 
 /* A family's cpu.c is compiled once per instruction set. It names each entry KERNEL_CPU(name), a header
  * declares them with KERNEL_CPU_DECLARE(name), and the manifest says `.cpu = KERNEL_CPU_ENTRIES(name)`. */

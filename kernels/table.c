@@ -15,7 +15,7 @@ static const struct kernel_family *const built_in[] = {
 };
 enum { BUILT_IN_COUNT = sizeof built_in / sizeof(struct kernel_family *) };
 
-static const struct kernel_family *plugins[KERNEL_MAX_PLUGINS];
+static const struct kernel_family *plugins[KERNEL_MAX_COUNT];
 static size_t plugin_count;
 
 size_t kernel_family_count(void)
@@ -28,12 +28,26 @@ const struct kernel_family *kernel_family_at(size_t index)
 	return index < BUILT_IN_COUNT ? built_in[index] : plugins[index - BUILT_IN_COUNT];
 }
 
-bool kernel_family_add(const struct kernel_family *family)
+void kernel_family_add(const struct kernel_family *family)
 {
-	if (plugin_count == KERNEL_MAX_PLUGINS)
-		return false;
 	plugins[plugin_count++] = family;
-	return true;
+}
+
+size_t kernel_count(void)
+{
+	size_t count = 0;
+	for (size_t i = 0; i < kernel_family_count(); i++)
+		count += kernel_family_at(i)->count;
+	return count;
+}
+
+bool kernel_is_built_in(const char *name)
+{
+	for (size_t i = 0; i < BUILT_IN_COUNT; i++)
+		for (size_t k = 0; k < built_in[i]->count; k++)
+			if (strcmp(built_in[i]->kernels[k].name, name) == 0)
+				return true;
+	return false;
 }
 
 const struct kernel *kernel_at(size_t number)
@@ -49,9 +63,8 @@ const struct kernel *kernel_at(size_t number)
 
 const struct kernel *kernel_named(const char *name)
 {
-	const struct kernel *kernel;
-	for (size_t i = 0; (kernel = kernel_at(i)); i++)
-		if (strcmp(kernel->name, name) == 0)
-			break;
-	return kernel;
+	for (size_t i = kernel_count(); i-- > 0;)
+		if (strcmp(kernel_at(i)->name, name) == 0)
+			return kernel_at(i);
+	return NULL;
 }

@@ -3,14 +3,15 @@
 
 #include "kernels/kernel.h"
 
-enum { KERNEL_MAX_PLUGINS = 64 };
+enum { KERNEL_MAX_COUNT = 1024 };
 
 size_t kernel_family_count(void);
 const struct kernel_family *kernel_family_at(size_t index);
 
-/* For plugins, at start-up. Returns false if there are too many. */
-bool kernel_family_add(const struct kernel_family *family);
+/* For a plugin that has been checked. */
+void kernel_family_add(const struct kernel_family *family);
 
-/* NULL past the last kernel. */
-const struct kernel *kernel_at(size_t number);
-const struct kernel *kernel_named(const char *name);
+size_t kernel_count(void);
+const struct kernel *kernel_at(size_t number);       /* NULL past the last */
+const struct kernel *kernel_named(const char *name); /* the latest of that name, or NULL */
+bool kernel_is_built_in(const char *name);

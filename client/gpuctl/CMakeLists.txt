@@ -14,3 +14,11 @@ target_sources(gpuctl PRIVATE operate/doctor.c operate/events.c operate/kick.c o
   operate/overview.c operate/top.c operate/trace.c)
 set_source_files_properties(operate/doctor.c PROPERTIES
   COMPILE_DEFINITIONS CUDA_MAJOR=$<IF:$<BOOL:${GPUJOB_HAVE_CUDA}>,${GPUJOB_CUDA_MAJOR},0>)
+
+target_sources(gpuctl PRIVATE load/compiler.c load/load.c)
+if(GPUJOB_HAVE_CUDA)
+  set_source_files_properties(load/compiler.c PROPERTIES COMPILE_OPTIONS -isystem${GPUJOB_CUDA_INCLUDE}
+    COMPILE_DEFINITIONS NVRTC_LIBRARY="libnvrtc.so.${GPUJOB_CUDA_MAJOR}")
+  gpujob_embed(gpuctl kernel_header ${PROJECT_SOURCE_DIR}/kernels/kernel.h)
+  gpujob_embed(gpuctl plugin_header ${PROJECT_SOURCE_DIR}/kernels/plugin.h)
+endif()

@@ -41,7 +41,7 @@ struct command {
 	int (*run)(const struct call *call);  /* returns the exit status */
 };
 
-extern const struct command cms_digi_command;
+extern const struct command kernels_load_command, cms_digi_command;
 extern const struct command bench_command, devices_command, jungfrau_convert_command,
 	jungfrau_simulate_command, kernels_command, status_command;
 extern const struct command buffer_dump_command, buffer_get_command, buffer_ls_command, buffer_put_command,

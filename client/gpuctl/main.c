@@ -19,6 +19,7 @@ static const struct command *const commands[] = {
 	&doctor_command,
 	&devices_command,
 	&kernels_command,
+	&kernels_load_command,
 	&run_kernel_command,
 	&bench_command,
 	&buffer_put_command,
@@ -78,6 +79,17 @@ static bool is_group(const char *word)
 	return false;
 }
 
+static bool has_second_word(const char *first, struct words line)
+{
+	char name[128];
+	for (size_t i = 0; i < line.count; i++) {
+		snprintf(name, sizeof name, "%s %s", first, line.word[i]);
+		if (find_command(name))
+			return true;
+	}
+	return false;
+}
+
 static int run(const struct command *command, struct words line)
 {
 	struct call call;
@@ -105,6 +117,11 @@ static int dispatch(struct words line)
 	bool help = has_word(line, "--help") || has_word(line, "-h");
 	if (!first && !help)
 		return run(&status_command, line);
+
+	/* `kernels` is a command as well as a group, and takes a name where a second word would be. */
+	const struct command *plain = first ? find_command(first) : NULL;
+	if (plain && !has_second_word(first, line))
+		return run(plain, line);
 
 	bool group = !first || is_group(first);
 	const char *second = first && group ? take_word(&line) : NULL;

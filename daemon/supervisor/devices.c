@@ -109,6 +109,7 @@ static void worker_gone(struct device *device)
 		device->down_since_ns = clock_now();
 	device->pid = 0;
 	device->state = DEVICE_DOWN;
+	plugins_answered(device, &device->reason);
 	bool found_culprit = faults_inquest(device);
 	if (supervisor.ready && !supervisor.stopping) {
 		replace_worker(device, came_up, found_culprit);

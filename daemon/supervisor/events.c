@@ -29,6 +29,7 @@ static const struct {
 	[EVENT_XID] = { "xid", LOG_ERR },
 	[EVENT_KICKED] = { "kicked", LOG_NOTICE },
 	[EVENT_RELOADED] = { "reloaded", LOG_INFO },
+	[EVENT_LOADED] = { "loaded", LOG_INFO },
 	[EVENT_STOPPING] = { "stopping", LOG_INFO },
 };
 

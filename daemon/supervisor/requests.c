@@ -153,6 +153,7 @@ static const struct request_type {
 	{ "subscribe", PLAIN, .handle = handle_subscribe },
 	{ "events", LONG, .handle = handle_events },
 	{ "trace", LONG, .handle = handle_trace, .administrative = true },
+	{ "load", LONG, .handle = handle_load, .administrative = true },
 	{ "kick", PLAIN, .handle = handle_kick, .administrative = true },
 	{ "status", LONG, .describe = status_to_json },
 	{ "devices", LONG, .describe = describe_devices },

@@ -20,6 +20,7 @@ typedef int request_action(struct request *request);
 
 request_action handle_region, handle_register, handle_buffer;             /* memory.c */
 request_action handle_name, handle_lookup, handle_remove, handle_buffers; /* names.c */
+request_action handle_load;                                               /* plugins.c */
 request_action handle_queue;                                              /* queues.c */
 request_action handle_submit, handle_open;                                /* relay.c */
 request_action handle_publish, handle_subscribe;                          /* publish.c */

@@ -13,7 +13,6 @@
 
 #include "daemon/handle.h"
 #include "daemon/log.h"
-#include "daemon/manifest.h"
 #include "daemon/supervisor/clients.h"
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/devices.h"
@@ -161,16 +160,6 @@ static void create_shared_state(void)
 	supervisor.ledger = shm_map(supervisor.ledger_fd, sizeof *supervisor.ledger, PROT_READ | PROT_WRITE);
 	if (supervisor.nudge < 0 || !supervisor.ledger)
 		log_fatal("cannot create the ledger: %m");
-
-	manifests_load();
-	supervisor.kernels = manifests_to_json();
-	manifests_unload();
-	supervisor.kernels_by_name = json_object();
-	size_t i;
-	json_t *manifest;
-	json_array_foreach(supervisor.kernels, i, manifest)
-		json_object_set(supervisor.kernels_by_name,
-				json_string_value(json_object_get(manifest, "name")), manifest);
 }
 
 static void advance_startup(int link_listener)

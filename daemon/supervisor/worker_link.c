@@ -8,6 +8,7 @@
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/faults.h"
 #include "daemon/supervisor/objects.h"
+#include "daemon/supervisor/plugins.h"
 #include "proto/clock.h"
 
 enum { MAX_ENQUIRIES = 4096 };
@@ -149,6 +150,8 @@ static bool hear_worker(struct device *device)
 		sensed(device, &answer.sensors);
 	else if (answer.kind == CONTROL_PING)
 		device->pinged_ns = 0;
+	else if (answer.kind == CONTROL_LOAD || answer.kind == CONTROL_ADOPT)
+		plugins_answered(device, &answer.error);
 	else if (answer.kind == CONTROL_BUSY)
 		faults_watch(device);
 	else if (answer.kind == CONTROL_FAULT)

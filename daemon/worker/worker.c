@@ -14,10 +14,10 @@
 
 #include "daemon/log.h"
 #include "daemon/manifest.h"
-#include "daemon/plugin.h"
 #include "daemon/worker/chores.h"
 #include "daemon/worker/guard.h"
 #include "daemon/worker/lanes.h"
+#include "daemon/worker/plugins.h"
 #include "daemon/worker/scheduler.h"
 #include "daemon/worker/sensors.h"
 #include "proto/shm.h"
@@ -79,6 +79,10 @@ static void obey(const struct control *request, const struct link_fds *fds)
 		queue_resume(object_at(handle)->queue);
 	} else if (request->kind == CONTROL_MEASURE || request->kind == CONTROL_PING) {
 		worker_answer(request);
+	} else if (request->kind == CONTROL_LOAD) {
+		plugins_stage(fds->fd[0]);
+	} else if (request->kind == CONTROL_ADOPT) {
+		plugins_adopt();
 	} else if (request->kind == CONTROL_STOP) {
 		stopping = true;
 		queues_stop();
@@ -195,8 +199,7 @@ int worker_main(void)
 	struct link_fds fds;
 	struct control answer = { .kind = CONTROL_START };
 	while (receive(&request, &fds, 0) && request.kind == CONTROL_PLUGIN)
-		if (plugin_load(fds.fd[0], &answer.error) < 0)
-			worker_fail(&answer.error);
+		plugins_add(fds.fd[0]);
 	int rc = open_device(&request, &fds, &answer.error);
 	answer.info = worker.info;
 	worker_answer(&answer);
@@ -216,6 +219,5 @@ int worker_main(void)
 	objects_destroy_all();
 	chores_stop();
 	worker.backend->close();
-	manifests_unload();
 	return EXIT_SUCCESS;
 }

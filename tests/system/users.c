@@ -119,7 +119,7 @@ SystemTest(users, what_is_shared_can_be_read_and_not_written)
 	gpujob_close(bob);
 }
 
-SystemTest(users, only_its_owner_registers_a_segment_and_only_administrators_kick_and_trace)
+SystemTest(users, only_its_owner_registers_a_segment_and_only_administrators_kick_trace_and_load)
 {
 	start_for_users();
 	gpujob *alice = client_of(ALICE), *bob = client_of(BOB);
@@ -134,6 +134,7 @@ SystemTest(users, only_its_owner_registers_a_segment_and_only_administrators_kic
 				  (intmax_t)status_number("clients.0.client"));
 	refused(ask(bob, kick, &err), -EPERM, "only root");
 	refused(ask(bob, "{\"request\": \"trace\"}", &err), -EPERM, "only root");
+	refused(ask(bob, "{\"request\": \"load\"}", &err), -EPERM, "only root");
 	ok(ask(client_new("root"), kick, &err));
 	require_eq(status_number("clients.0.uid"), BOB);
 	gpujob_close(alice);

@@ -4,6 +4,7 @@
 #include "daemon/backend/cpu/team.h"
 #include "daemon/backend/task.h"
 #include "kernels/isa.h"
+#include "kernels/table.h"
 #include "proto/clock.h"
 
 #include <inttypes.h>
@@ -56,6 +57,17 @@ static void describe(struct device_info *info)
 		 threads, threads == 1 ? "" : "s");
 }
 
+static int cpu_load(const struct kernel_family *family, struct error *err)
+{
+	for (size_t i = 0; i < family->count; i++)
+		if (!family->kernels[i].cpu[cpu.config.isa])
+			return fail(err, -ENOEXEC,
+				    "%s has only GPU code, and this daemon runs the CPU back end: build it "
+				    "with gpujob_add_plugin(), and load the .so file",
+				    family->kernels[i].name);
+	return 0;
+}
+
 static int cpu_open(const struct backend_config *config, struct device_info *info, struct error *err)
 {
 	if (config->device != 0)
@@ -65,6 +77,10 @@ static int cpu_open(const struct backend_config *config, struct device_info *inf
 	if (config->isa > kernel_isa_best())
 		return fail(err, -ENOTSUP, "this processor cannot run %s code: use --isa %s",
 			    kernel_isa_names[config->isa], kernel_isa_names[kernel_isa_best()]);
+	cpu.config = *config;
+	for (size_t i = 0; i < kernel_family_count(); i++)
+		if (cpu_load(kernel_family_at(i), err) < 0)
+			return -ENOEXEC;
 	/* Its pages are backed when a kernel first reaches them, and stay: most sites need few or none. */
 	cpu.workspace =
 		mmap(NULL, BACKEND_MAX_WORKSPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -76,7 +92,6 @@ static int cpu_open(const struct backend_config *config, struct device_info *inf
 		munmap(cpu.workspace, BACKEND_MAX_WORKSPACE);
 		return rc;
 	}
-	cpu.config = *config;
 	describe(info);
 	return 0;
 }
@@ -211,6 +226,7 @@ const struct backend cpu_backend = {
 	.allocate = cpu_allocate,
 	.free = cpu_free,
 	.memory_free = cpu_memory_free,
+	.load = cpu_load,
 	.start = cpu_start,
 	.reap = cpu_reap,
 	.check = cpu_check,

@@ -198,6 +198,12 @@ static void cuda_free(struct memory *buffer)
 	buffer->device = NULL;
 }
 
+static int cuda_load(const struct kernel_family *family, struct error *err)
+{
+	enter_context();
+	return entries_add(family, kernel_count(), err);
+}
+
 static int cuda_start(struct task *task, struct error *err)
 {
 	enter_context();
@@ -233,6 +239,7 @@ const struct backend cuda_backend = {
 	.allocate = cuda_allocate,
 	.free = cuda_free,
 	.memory_free = cuda_memory_free,
+	.load = cuda_load,
 	.start = cuda_start,
 	.reap = cuda_reap,
 	.check = cuda_check,

@@ -1,17 +1,15 @@
 #include "daemon/backend/cuda/entries.h"
 
-#include "kernels/table.h"
-
-#include <stdlib.h>
-
 extern const unsigned char box_cuda_image[];
 
 struct entries entries;
-static CUmodule *modules;
+static CUmodule modules[KERNEL_MAX_COUNT + 1];
 static size_t module_count;
 
 static int load_module(const unsigned char *image, const char *name, struct error *err)
 {
+	if (module_count > KERNEL_MAX_COUNT)
+		return fail(err, -EDQUOT, "too many plugins have been loaded: restart the daemon");
 	CUresult result = cu.ModuleLoadData(&modules[module_count], image);
 	if (result)
 		return driver_fail(err, result, "cannot load the GPU code of %s", name);
@@ -29,7 +27,7 @@ static int find_entry(struct entry *entry, const char *name, struct error *err)
 	return result ? driver_fail(err, result, "cannot load the GPU entry %s", name) : 0;
 }
 
-static int load_family(const struct kernel_family *family, size_t first_number, struct error *err)
+int entries_add(const struct kernel_family *family, size_t first_number, struct error *err)
 {
 	if (!family->cuda_image)
 		return fail(
@@ -47,14 +45,6 @@ static int load_family(const struct kernel_family *family, size_t first_number, 
 
 int entries_load(struct error *err)
 {
-	size_t kernel_count = 0;
-	while (kernel_at(kernel_count))
-		kernel_count++;
-	entries.steps = calloc(kernel_count + 1, sizeof *entries.steps);
-	modules = calloc(kernel_family_count() + 1, sizeof(CUmodule));
-	if (!entries.steps || !modules)
-		return fail(err, -ENOMEM, "no memory for the table of GPU entries");
-
 	int rc = load_module(box_cuda_image, "copies and fills", err);
 	if (rc == 0)
 		rc = find_entry(&entries.box_copy, "box_copy", err);
@@ -62,7 +52,7 @@ int entries_load(struct error *err)
 		rc = find_entry(&entries.box_fill, "box_fill", err);
 	for (size_t i = 0, number = 0; rc == 0 && i < kernel_family_count();
 	     number += kernel_family_at(i++)->count)
-		rc = load_family(kernel_family_at(i), number, err);
+		rc = entries_add(kernel_family_at(i), number, err);
 	return rc;
 }
 
@@ -70,10 +60,6 @@ void entries_unload(void)
 {
 	while (module_count > 0)
 		cu.ModuleUnload(modules[--module_count]);
-	free(modules);
-	free(entries.steps);
-	modules = NULL;
-	entries = (struct entries){ 0 };
 }
 
 CUresult entry_launch(const struct entry *entry, struct kernel_grid grid, void *argument, CUstream stream)

@@ -1,8 +1,9 @@
-/* The device code. All of it is loaded when the device opens, so that no task waits for a load. */
+/* The device code. All of it is loaded when the device opens or a plugin comes, so that no task waits for a
+ * load. */
 #pragma once
 
 #include "daemon/backend/cuda/driver.h"
-#include "kernels/kernel.h"
+#include "kernels/table.h"
 
 struct entry {
 	CUfunction function;
@@ -11,12 +12,13 @@ struct entry {
 
 struct entries {
 	struct entry box_copy, box_fill;
-	struct entry (*steps)[KERNEL_MAX_STEPS]; /* by kernel number */
+	struct entry steps[KERNEL_MAX_COUNT][KERNEL_MAX_STEPS]; /* by kernel number */
 };
 
 extern struct entries entries;
 
 int entries_load(struct error *err);
+int entries_add(const struct kernel_family *family, size_t first_number, struct error *err);
 void entries_unload(void); /* also after a load that failed */
 
 /* `argument` points to the entry's one parameter. */
