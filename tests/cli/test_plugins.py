@@ -70,7 +70,9 @@ def test_the_example_is_short():
 
 
 @pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_plugins_in_the_folder_run_and_bad_ones_harm_only_themselves(built, backend, tmp_path, capfd, monkeypatch):
+def test_plugins_in_the_folder_run_and_bad_ones_harm_only_themselves(
+    built, backend, tmp_path, capfd, monkeypatch
+):
     monkeypatch.setitem(ENVIRONMENT, "ASAN_OPTIONS", "handle_segv=0")
     np.save(tmp_path / "zero.npy", np.zeros(1, "u4"))
     with serve(backend, "--plugins", str(built), "--deadline", "1") as daemon:

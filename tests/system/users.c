@@ -56,7 +56,7 @@ SystemTest(users, nobody_reads_writes_waits_on_or_frees_what_is_anothers)
 	ok(gpujob_buffer_name(secrets[2], "private", 0, &err));
 	gpujob_queue *hers = queue_new(alice), *his = queue_new(bob);
 	gpujob_memory *own = region_new(bob, 4096), *opened;
-	for (size_t i = 0; i < COUNT(secrets); i++) {
+	for (size_t i = 0; i < 3; i++) {
 		copy(his, 0, gpujob_all(own), gpujob_all(secrets[i]));
 		require_job_refused(his, "from:");
 		copy(his, 0, gpujob_all(secrets[i]), gpujob_all(own));

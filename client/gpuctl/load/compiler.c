@@ -20,10 +20,11 @@ int compile_to_ptx(const char *path, const char *source, char **ptx, gpujob_erro
 
 #include "client/gpuctl/text.h"
 
-#define NVRTC_CALLS(X)                                                                                    \
-	X(CreateProgram)                                                                                  \
-	X(CompileProgram) X(GetProgramLogSize) X(GetProgramLog) X(GetPTXSize) X(GetPTX) X(DestroyProgram) \
-		X(GetErrorString)
+/* clang-format off */
+#define NVRTC_CALLS(X) \
+	X(CreateProgram) X(CompileProgram) X(DestroyProgram) X(GetErrorString) \
+	X(GetProgramLogSize) X(GetProgramLog) X(GetPTXSize) X(GetPTX)
+/* clang-format on */
 
 static struct {
 #define X(name) __typeof__(nvrtc##name) *(name);
