@@ -105,6 +105,24 @@ double element_value(enum element type, const void *data, uint64_t index)
 	return NAN;
 }
 
+void elements_to_f32(enum element type, const void *data, uint64_t count, float *to)
+{
+	if (type == ELEMENT_F32)
+		memcpy(to, data, count * sizeof *to);
+	else if (type == ELEMENT_I16)
+		for (uint64_t i = 0; i < count; i++)
+			to[i] = ((const int16_t *)data)[i];
+	else if (type == ELEMENT_I32)
+		for (uint64_t i = 0; i < count; i++)
+			to[i] = (float)((const int32_t *)data)[i];
+	else if (type == ELEMENT_U16)
+		for (uint64_t i = 0; i < count; i++)
+			to[i] = ((const uint16_t *)data)[i];
+	else
+		for (uint64_t i = 0; i < count; i++)
+			to[i] = (float)element_value(type, data, i);
+}
+
 void array_free(struct array *array)
 {
 	free(array->data);

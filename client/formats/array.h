@@ -60,4 +60,7 @@ struct layout_text {
 /* The element at `index`; of a complex number, the real part. */
 double element_value(enum element type, const void *data, uint64_t index);
 
+/* Many of them at once, and fast for the types that images have. */
+void elements_to_f32(enum element type, const void *data, uint64_t count, float *to);
+
 void array_free(struct array *array);

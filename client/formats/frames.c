@@ -1,48 +1,40 @@
 #include "client/formats/frames.h"
 
-#include "client/formats/npy.h"
+#include "client/formats/npy_header.h"
+#include "client/formats/reader.h"
 #include "proto/error.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
-enum { DAT_HEADER_BYTES = 16 };
+enum { MOENCH_SIDE = 400 };
 
 struct frames {
 	struct frames_info info;
-	const char *const *paths;
-	size_t next_path;
-	uint64_t done;
+	struct frames_info whole; /* before any selection */
+	struct notes notes;
 
-	/* One file is open at a time, since a run may have more files than a process has descriptors. */
-	const struct format *format;
-	struct input input;
-	struct npy_reader npy;
-	struct layout file_layout;
-	uint64_t file_frames, file_done;
+	uint64_t first;           /* of the selection */
+	uint64_t taken, position; /* in the selection, and in the whole source */
+	bool follows;             /* `last_number` is that of the frame before, in the same file */
+	uint64_t last_number;
 
-	uint64_t checked_frames[]; /* of each file, when the source was opened */
+	/* One file is open at a time, since there may be more than a process has descriptors. */
+	struct reader *reader;
+	size_t next_file, file_count;
+	struct file {
+		char *path;
+		uint64_t frames; /* when the source was opened */
+	} files[];
 };
 
-struct format {
+static const struct format {
 	const char *extension;
-	uint64_t frame_header; /* bytes */
-	/* Sets file_layout and file_frames, and info.shape if that is still unknown. */
-	int (*open)(struct frames *frames, gpujob_error *err);
-	int (*read)(struct frames *frames, uint16_t *to, uint64_t count, gpujob_error *err);
+	reader_open *open;
+} formats[] = {
+	{ ".npy", npy_stack_open }, { ".dat", dat_stack_open }, { ".bin", bin_stack_open },
+	{ ".json", sls_run_open },  { ".raw", sls_run_open },
 };
-
-static uint64_t frame_pixels(const struct frames *frames)
-{
-	return frames->info.shape.rows * frames->info.shape.columns;
-}
-
-static struct layout stack_of(uint64_t count, struct frame_shape shape)
-{
-	return (struct layout){ ELEMENT_U16, 3, { count, shape.rows, shape.columns } };
-}
 
 int frame_shape_check(struct frame_shape shape, gpujob_error *err)
 {
@@ -52,76 +44,10 @@ int frame_shape_check(struct frame_shape shape, gpujob_error *err)
 	return 0;
 }
 
-static int open_npy(struct frames *frames, gpujob_error *err)
+bool frames_is_stream(const char *path)
 {
-	int rc = npy_reader_open(&frames->input, &frames->npy, err);
-	if (rc < 0)
-		return rc;
-	const char *name = frames->input.name.text;
-	const struct layout *layout = &frames->npy.header.layout;
-	if (layout->type != ELEMENT_U16 || layout->rank < 2)
-		return fail(err, -EINVAL, "%s: holds %s, but raw frames are u16[frames,rows,columns]", name,
-			    layout_text(layout).text);
-	if (layout_count(layout) == 0)
-		return fail(err, -ENODATA, "%s: the array is empty: %s", name, layout_text(layout).text);
-
-	struct frame_shape own = { layout->shape[layout->rank - 2], layout->shape[layout->rank - 1] };
-	struct frame_shape *shape = &frames->info.shape;
-	if (!shape->rows)
-		*shape = own;
-	bool flattened = layout->rank == 2 && own.columns == frame_pixels(frames);
-	if (!flattened && (own.rows != shape->rows || own.columns != shape->columns))
-		return fail(err, -EINVAL,
-			    "%s: wrong shape: holds %s, but the frames are %" PRIu64 "x%" PRIu64, name,
-			    layout_text(layout).text, shape->rows, shape->columns);
-	frames->file_layout = *layout;
-	frames->file_frames = layout_count(layout) / frame_pixels(frames);
-	return frame_shape_check(*shape, err);
+	return strncmp(path, "tcp://", strlen("tcp://")) == 0;
 }
-
-static int read_npy(struct frames *frames, uint16_t *to, uint64_t count, gpujob_error *err)
-{
-	uint64_t pixels = frame_pixels(frames);
-	return npy_read(&frames->npy, frames->file_done * pixels, count * pixels, to, err);
-}
-
-static int open_records(struct frames *frames, gpujob_error *err)
-{
-	struct frame_shape *shape = &frames->info.shape;
-	if (!shape->rows)
-		*shape = (struct frame_shape){ MODULE_ROWS, MODULE_COLUMNS };
-	uint64_t header = frames->format->frame_header, size = frames->input.size;
-	uint64_t record = header + frame_pixels(frames) * sizeof(uint16_t);
-	if (size % record)
-		return fail(err, -ENODATA,
-			    "%s: truncated, or its frames are not %" PRIu64 "x%" PRIu64
-			    " (see --shape): %" PRIu64 " whole frames of %" PRIu64 " bytes leave %" PRIu64
-			    " bytes over",
-			    frames->input.name.text, shape->rows, shape->columns, size / record, record,
-			    size % record);
-	frames->file_frames = size / record;
-	frames->file_layout = stack_of(frames->file_frames, *shape);
-	if (frames->file_frames == 1 && !header)
-		frames->file_layout = (struct layout){ ELEMENT_U16, 2, { shape->rows, shape->columns } };
-	return 0;
-}
-
-static int read_records(struct frames *frames, uint16_t *to, uint64_t count, gpujob_error *err)
-{
-	uint64_t header = frames->format->frame_header, pixels = frame_pixels(frames);
-	uint64_t bytes = pixels * sizeof *to, run = header ? 1 : count;
-	int rc = 0;
-	for (uint64_t i = 0; i < count && rc == 0; i += run)
-		rc = input_read(&frames->input, (frames->file_done + i) * (header + bytes) + header,
-				to + i * pixels, run * bytes, err);
-	return rc;
-}
-
-static const struct format formats[] = {
-	{ ".npy", 0, open_npy, read_npy },
-	{ ".dat", DAT_HEADER_BYTES, open_records, read_records },
-	{ ".bin", 0, open_records, read_records },
-};
 
 static const struct format *format_of(const char *path, const struct input *input)
 {
@@ -133,53 +59,140 @@ static const struct format *format_of(const char *path, const struct input *inpu
 	return NULL;
 }
 
-static void close_file(struct frames *frames)
+static void close_reader(struct frames *frames)
 {
-	npy_reader_close(&frames->npy);
-	input_close(&frames->input);
-	frames->file_frames = frames->file_done = 0;
+	if (frames->reader)
+		frames->reader->close(frames->reader);
+	frames->reader = NULL;
 }
 
 static int open_file(struct frames *frames, const char *path, gpujob_error *err)
 {
-	close_file(frames);
-	int rc = input_open(path, &frames->input, err);
+	close_reader(frames);
+	struct input input;
+	int rc = input_open(path, &input, err);
 	if (rc < 0)
 		return rc;
-	frames->format = format_of(path, &frames->input);
-	if (frames->format)
-		rc = frames->format->open(frames, err);
+	struct frame_shape shape = frames->whole.shape;
+	const struct reader_request request = { path, &input, shape, &frames->notes };
+	const struct format *format = format_of(path, &input);
+	if (format)
+		rc = format->open(&request, &frames->reader, err);
 	else
-		rc = fail(err, -EINVAL, "%s: unknown format; frames are read from .npy, .dat and .bin files",
-			  frames->input.name.text);
-	return input_explain(&frames->input, rc, err);
+		rc = fail(
+			err, -EINVAL,
+			"%s: unknown format; frames are read from a master file or a .npy, .dat or .bin file",
+			input.name.text);
+	input_close(&input);
+	if (rc < 0) {
+		close_reader(frames);
+		return input_explain(&input, rc, err);
+	}
+	struct frame_shape own = window_shape(frames->reader->info.window);
+	if (shape.rows && !same_shape(own, shape))
+		return fail(err, -EINVAL,
+			    "%s: wrong shape: its frames are %" PRIu64 "x%" PRIu64 ", not %" PRIu64
+			    "x%" PRIu64,
+			    input.name.text, own.rows, own.columns, shape.rows, shape.columns);
+	return 0;
+}
+
+static void stack_layout(struct frames_info *info)
+{
+	uint64_t count = info->live ? 0 : info->count;
+	info->layout = (struct layout){ ELEMENT_U16, 3, { count, info->shape.rows, info->shape.columns } };
+}
+
+/* Completes what the open reader says of itself. */
+static void describe(struct frames *frames)
+{
+	struct frames_info *info = &frames->whole;
+	*info = frames->reader->info;
+	info->shape = window_shape(info->window);
+	info->module = info->moench ? (struct frame_shape){ MOENCH_SIDE, MOENCH_SIDE }
+				    : (struct frame_shape){ MODULE_ROWS, MODULE_COLUMNS };
+	if (info->detector.rows % info->module.rows || info->detector.columns % info->module.columns)
+		info->module = info->detector;
+	if (!info->layout.rank)
+		stack_layout(info);
+	frames->info = *info;
+}
+
+static int add_file(struct frames *frames, const char *path, gpujob_error *err)
+{
+	if (frames_is_stream(path))
+		return fail(err, -EINVAL, "%s: a stream cannot be mixed with files", path_label(path).text);
+	int rc = open_file(frames, path, err);
+	if (rc < 0)
+		return rc;
+	const struct frames_info *own = &frames->reader->info;
+	struct frames_info *whole = &frames->whole;
+	if (frames->file_count == 0) {
+		describe(frames);
+	} else if (own->window.top != whole->window.top || own->window.left != whole->window.left) {
+		return fail(err, -EINVAL, "%s: has another region of interest than the input before it",
+			    path_label(path).text);
+	} else {
+		whole->count += own->count;
+		stack_layout(whole);
+		frames->info = *whole;
+	}
+	struct file *file = &frames->files[frames->file_count++];
+	*file = (struct file){ strdup(path), own->count };
+	return file->path ? 0 : fail(err, -ENOMEM, "no memory for a file's name");
+}
+
+static int finish_opening(struct frames *frames, int rc, struct frames **out)
+{
+	if (rc < 0) {
+		frames_close(frames);
+		return rc;
+	}
+	if (frames->file_count)
+		close_reader(frames);
+	else
+		describe(frames);
+	*out = frames;
+	return 0;
 }
 
 int frames_open(const char *const *paths, size_t count, struct frame_shape shape, struct frames **out,
 		gpujob_error *err)
 {
-	struct frames *frames = calloc(1, sizeof *frames + count * sizeof *frames->checked_frames);
+	if (count == 0)
+		return fail(err, -EINVAL, "no input was named");
+	int rc = shape.rows || shape.columns ? frame_shape_check(shape, err) : 0;
+	if (rc < 0)
+		return rc;
+	struct frames *frames = calloc(1, sizeof *frames + count * sizeof *frames->files);
 	if (!frames)
 		return fail(err, -ENOMEM, "no memory for a frame source");
-	frames->info.shape = shape;
-	frames->paths = paths;
-	frames->input.fd = -1;
+	frames->whole.shape = shape;
+	if (frames_is_stream(paths[0]))
+		rc = sls_stream_open(paths, count, shape, &frames->notes, &frames->reader, err);
+	else
+		for (size_t i = 0; i < count && rc == 0; i++)
+			rc = add_file(frames, paths[i], err);
+	return finish_opening(frames, rc, out);
+}
 
-	int rc = shape.rows || shape.columns ? frame_shape_check(shape, err) : 0;
-	for (size_t i = 0; i < count && rc == 0; i++) {
-		rc = open_file(frames, paths[i], err);
-		frames->checked_frames[i] = frames->file_frames;
-		frames->info.count += frames->file_frames;
-	}
-	if (rc < 0) {
-		frames_close(frames);
-		return rc;
-	}
-	frames->info.layout =
-		count == 1 ? frames->file_layout : stack_of(frames->info.count, frames->info.shape);
-	close_file(frames);
-	*out = frames;
-	return 0;
+int frames_from_memory(const uint16_t *words, uint64_t count, struct frame_shape shape, struct frames **out,
+		       gpujob_error *err)
+{
+	struct frames *frames = calloc(1, sizeof *frames);
+	if (!frames)
+		return fail(err, -ENOMEM, "no memory for a frame source");
+	return finish_opening(frames, memory_stack_open(words, count, shape, &frames->reader, err), out);
+}
+
+int frames_await(struct frames *frames, gpujob_error *err)
+{
+	if (frames->whole.shape.rows)
+		return 0;
+	int rc = frames->reader->await(frames->reader, err);
+	if (rc == 0)
+		describe(frames);
+	return rc;
 }
 
 const struct frames_info *frames_info(const struct frames *frames)
@@ -187,40 +200,143 @@ const struct frames_info *frames_info(const struct frames *frames)
 	return &frames->info;
 }
 
+const struct notes *frames_notes(const struct frames *frames)
+{
+	return &frames->notes;
+}
+
+int frames_crop(struct frames *frames, struct window window, gpujob_error *err)
+{
+	struct window has = frames->whole.window;
+	if (!window_holds(has, window))
+		return fail(err, -EINVAL,
+			    "%" PRIu64 "x%" PRIu64 " pixels at row %" PRIu64 ", column %" PRIu64
+			    " are wanted, but the frames have %" PRIu64 "x%" PRIu64 " at row %" PRIu64
+			    ", column %" PRIu64,
+			    window.rows, window.columns, window.top, window.left, has.rows, has.columns,
+			    has.top, has.left);
+	frames->info.window = window;
+	frames->info.shape = window_shape(window);
+	stack_layout(&frames->info);
+	return 0;
+}
+
+uint64_t frames_modules(const struct frames_info *info)
+{
+	return grid_cells(info->detector, info->module);
+}
+
+struct window frames_module(const struct frames_info *info, uint64_t module)
+{
+	return grid_cell(info->detector, info->module, module);
+}
+
+int frames_rewind(struct frames *frames, gpujob_error *err)
+{
+	if (frames->file_count)
+		close_reader(frames);
+	frames->next_file = frames->position = frames->taken = 0;
+	frames->follows = false;
+	return frames->reader && frames->reader->skip ? frames->reader->skip(frames->reader, 0, err) : 0;
+}
+
+int frames_select(struct frames *frames, uint64_t first, uint64_t count, gpujob_error *err)
+{
+	uint64_t has = frames->whole.count;
+	if (first >= has || count == 0)
+		return fail(err, -ERANGE, "no frame is selected: the input has %" PRIu64 ", counted from 0",
+			    has);
+	frames->first = first;
+	frames->info.count = has == FRAMES_ENDLESS ? count : MIN(count, has - first);
+	stack_layout(&frames->info);
+	return frames_rewind(frames, err);
+}
+
+/* Passes over files that lie wholly before the selection. */
 static int open_next_file(struct frames *frames, gpujob_error *err)
 {
-	size_t index = frames->next_path++;
-	int rc = open_file(frames, frames->paths[index], err);
+	while (frames->position + frames->files[frames->next_file].frames <= frames->first)
+		frames->position += frames->files[frames->next_file++].frames;
+	const struct file *file = &frames->files[frames->next_file];
+	int rc = open_file(frames, file->path, err);
+	if (rc == 0 && frames->reader->info.count != file->frames)
+		rc = fail(err, -ESTALE, "%s: its length has changed; wait until it is completely written",
+			  path_label(file->path).text);
 	if (rc < 0)
-		return rc;
-	if (frames->file_frames != frames->checked_frames[index])
-		return fail(err, -ESTALE, "%s: its length has changed; wait until it is completely written",
-			    frames->input.name.text);
-	posix_fadvise(frames->input.fd, 0, 0, POSIX_FADV_SEQUENTIAL);
-	return 0;
+		close_reader(frames);
+	else
+		frames->next_file++;
+	frames->follows = false;
+	return rc;
+}
+
+/* Steps to the next frame of the whole source, or further if that is still before the selection. */
+static int step(struct frames *frames, struct frame_tag *tag, gpujob_error *err)
+{
+	int rc = frames->reader ? 0 : open_next_file(frames, err);
+	struct reader *reader = frames->reader;
+	if (rc == 0 && frames->position < frames->first && reader->skip) {
+		rc = reader->skip(reader, frames->first - frames->position, err);
+		frames->position = frames->first;
+	}
+	return rc < 0 ? rc : reader->next(reader, frames->info.window, tag, err);
+}
+
+int frames_next(struct frames *frames, struct frame_tag *tag, gpujob_error *err)
+{
+	if (!frames->info.shape.rows)
+		return fail(err, -EINVAL, "the stream's shape is not known yet");
+	if (frames->taken == frames->info.count)
+		return 0;
+	do {
+		int rc = step(frames, tag, err);
+		if (rc == 0 && frames->next_file < frames->file_count)
+			close_reader(frames);
+		else if (rc <= 0)
+			return rc;
+		frames->position += (uint64_t)rc;
+	} while (!frames->reader || frames->position <= frames->first);
+
+	if (!frames->reader->numbered)
+		tag->number = frames->position;
+	bool gap = frames->follows && tag->number > frames->last_number;
+	tag->skipped = gap ? tag->number - frames->last_number - 1 : 0;
+	frames->last_number = tag->number;
+	frames->follows = true;
+	frames->taken++;
+	return 1;
+}
+
+int frames_copy(struct frames *frames, struct window part, uint16_t *to, gpujob_error *err)
+{
+	if (!frames->taken || !frames->reader || !window_holds(frames->info.window, part))
+		return fail(err, -EINVAL, "there is no such part of a frame");
+	return frames->reader->copy(frames->reader, part, to, err);
 }
 
 int frames_read(struct frames *frames, uint16_t *to, int max, gpujob_error *err)
 {
-	uint64_t wanted = MIN((uint64_t)max, frames->info.count - frames->done);
-	for (uint64_t got = 0; got < wanted;) {
-		int rc = frames->file_done == frames->file_frames ? open_next_file(frames, err) : 0;
-		uint64_t run = MIN(wanted - got, frames->file_frames - frames->file_done);
+	struct window window = frames->info.window;
+	int count = 0;
+	while (count < max) {
+		struct frame_tag tag;
+		int rc = frames_next(frames, &tag, err);
 		if (rc == 0)
-			rc = frames->format->read(frames, to + got * frame_pixels(frames), run, err);
-		if (rc < 0)
+			break;
+		if (rc > 0)
+			rc = frames_copy(frames, window, to + count++ * window_pixels(window), err);
+		if (rc < 0 && rc != -EAGAIN)
 			return rc;
-		frames->file_done += run;
-		got += run;
 	}
-	frames->done += wanted;
-	return (int)wanted;
+	return count;
 }
 
 void frames_close(struct frames *frames)
 {
 	if (!frames)
 		return;
-	close_file(frames);
+	close_reader(frames);
+	for (size_t i = 0; i < frames->file_count; i++)
+		free(frames->files[i].path);
 	free(frames);
 }

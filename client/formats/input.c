@@ -4,7 +4,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 static int examine(struct input *input, gpujob_error *err)
@@ -58,6 +60,56 @@ int input_read(const struct input *input, uint64_t offset, void *to, uint64_t si
 				    strerror(errno));
 	}
 	return 0;
+}
+
+int input_read_all(const struct input *input, uint64_t limit, void **out, gpujob_error *err)
+{
+	if (input->size > limit)
+		return fail(err, -EFBIG,
+			    "%s: is too large: a file of this kind has at most %" PRIu64 " bytes",
+			    input->name.text, limit);
+	void *bytes = malloc(input->size);
+	if (!bytes)
+		return fail(err, -ENOMEM, "%s: no memory to read it", input->name.text);
+	int rc = input_read(input, 0, bytes, input->size, err);
+	if (rc < 0)
+		free(bytes);
+	else
+		*out = bytes;
+	return rc;
+}
+
+/* Spreads consecutive rows of the file over a wider image in one call. Returns how many it read whole. */
+static uint64_t scatter_rows(const struct input *input, uint64_t offset, uint16_t *to, uint64_t pitch,
+			     struct frame_shape shape)
+{
+	struct iovec rows[512];
+	uint64_t count = MIN(shape.rows, sizeof rows / sizeof *rows), width = shape.columns * sizeof *to;
+	for (uint64_t row = 0; row < count; row++)
+		rows[row] = (struct iovec){ to + row * pitch, width };
+	ssize_t got = preadv(input->fd, rows, (int)count, (off_t)offset);
+	return got > 0 ? (uint64_t)got / width : 0;
+}
+
+int input_read_window(const struct input *input, uint64_t offset, struct window stored, uint16_t *to,
+		      struct window to_window, gpujob_error *err)
+{
+	struct window both = window_overlap(stored, to_window);
+	if (!both.rows)
+		return 0;
+	offset += window_offset(stored, both) * sizeof *to;
+	to += window_offset(to_window, both);
+	bool whole_rows = both.columns == stored.columns;
+	if (whole_rows && both.columns == to_window.columns)
+		return input_read(input, offset, to, window_pixels(both) * sizeof *to, err);
+
+	struct frame_shape shape = window_shape(both);
+	int rc = 0;
+	for (uint64_t row = whole_rows ? scatter_rows(input, offset, to, to_window.columns, shape) : 0;
+	     row < both.rows && rc == 0; row++)
+		rc = input_read(input, offset + row * stored.columns * sizeof *to,
+				to + row * to_window.columns, both.columns * sizeof *to, err);
+	return rc;
 }
 
 int input_explain(const struct input *input, int status, gpujob_error *err)

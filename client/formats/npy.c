@@ -172,9 +172,20 @@ int npy_write_header(struct output *output, const struct layout *layout, gpujob_
 	if (!layout_fits(layout))
 		return fail(err, -EOVERFLOW, "the size of %s overflows", layout_text(layout).text);
 	char header[NPY_HEADER_ROOM];
-	size_t length = npy_header_format(layout, header);
+	size_t length = npy_header_format(layout, 0, header);
 	int rc = output_reserve(output, length + layout_bytes(layout), err);
 	return rc < 0 ? rc : output_write(output, header, length, err);
+}
+
+int npy_amend_header(struct output *output, const struct layout *begun, const struct layout *layout,
+		     gpujob_error *err)
+{
+	char header[NPY_HEADER_ROOM];
+	size_t length = npy_header_format(begun, 0, header);
+	if (npy_header_format(layout, length, header) != length)
+		return fail(err, -EOVERFLOW, "the header has no room for %s", layout_text(layout).text);
+	int rc = output_write_at(output, 0, header, length, err);
+	return rc < 0 ? rc : output_truncate(output, length + layout_bytes(layout), err);
 }
 
 int npy_save(const char *path, const struct output_options *options, const struct layout *layout,

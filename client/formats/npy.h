@@ -33,3 +33,7 @@ void npy_reader_close(struct npy_reader *reader);
 
 /* Reserves the whole file and writes the header. The elements follow by output_write(). */
 int npy_write_header(struct output *output, const struct layout *layout, gpujob_error *err);
+
+/* Ends a file that was begun as `begun` and turned out to hold `layout`, whose header must not be longer. */
+int npy_amend_header(struct output *output, const struct layout *begun, const struct layout *layout,
+		     gpujob_error *err);

@@ -202,7 +202,7 @@ int npy_header_read(const struct input *input, struct npy_header *out, gpujob_er
 	return 0;
 }
 
-size_t npy_header_format(const struct layout *layout, char header[NPY_HEADER_ROOM])
+size_t npy_header_format(const struct layout *layout, size_t least, char header[NPY_HEADER_ROOM])
 {
 	enum { TEXT_OFFSET = 10, ALIGNMENT = 64 };
 	const struct element_info *element = &elements[layout->type];
@@ -212,7 +212,7 @@ size_t npy_header_format(const struct layout *layout, char header[NPY_HEADER_ROO
 	for (unsigned axis = 0; axis < layout->rank; axis++)
 		end += sprintf(end, "%s%" PRIu64, axis ? ", " : "", layout->shape[axis]);
 	end += sprintf(end, "%s), }", layout->rank == 1 ? "," : "");
-	while ((end + 1 - header) % ALIGNMENT)
+	while ((end + 1 - header) % ALIGNMENT || (size_t)(end + 1 - header) < least)
 		*end++ = ' ';
 	*end++ = '\n';
 

@@ -14,6 +14,7 @@
 
 struct output {
 	int fd;
+	uint64_t appended;
 	bool replace;
 	bool hidden; /* the file exists as `hidden_path` */
 	struct path_label name;
@@ -65,9 +66,9 @@ static int create(struct output *output, gpujob_error *err)
 
 	/* A nameless file can be given a name only through /proc. */
 	if (access("/proc/self/fd", X_OK) == 0)
-		output->fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+		output->fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
 	if (output->fd < 0) {
-		output->fd = open(output->hidden_path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+		output->fd = open(output->hidden_path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
 		output->hidden = output->fd >= 0;
 	}
 	if (output->fd < 0 && errno == ENOENT)
@@ -116,14 +117,38 @@ int output_reserve(struct output *output, uint64_t size, gpujob_error *err)
 
 int output_write(struct output *output, const void *data, uint64_t size, gpujob_error *err)
 {
+	output->appended += size;
+	return output_write_at(output, output->appended - size, data, size, err);
+}
+
+int output_write_at(struct output *output, uint64_t offset, const void *data, uint64_t size,
+		    gpujob_error *err)
+{
 	for (uint64_t done = 0; done < size;) {
-		ssize_t wrote = write(output->fd, (const char *)data + done, size - done);
+		ssize_t wrote =
+			pwrite(output->fd, (const char *)data + done, size - done, (off_t)(offset + done));
 		if (wrote >= 0)
 			done += (uint64_t)wrote;
 		else if (errno != EINTR)
 			return write_failed(output, last_error(), err);
 	}
 	return 0;
+}
+
+int output_read_at(struct output *output, uint64_t offset, void *to, uint64_t size, gpujob_error *err)
+{
+	memset(to, 0, size);
+	return pread(output->fd, to, size, (off_t)offset) < 0 ? write_failed(output, last_error(), err) : 0;
+}
+
+int output_truncate(struct output *output, uint64_t size, gpujob_error *err)
+{
+	return ftruncate(output->fd, (off_t)size) < 0 ? write_failed(output, last_error(), err) : 0;
+}
+
+const char *output_name(const struct output *output)
+{
+	return output->name.text;
 }
 
 /* Returns as a system call does. */

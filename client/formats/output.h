@@ -24,6 +24,15 @@ int output_reserve(struct output *output, uint64_t size, gpujob_error *err);
 /* Appends. */
 int output_write(struct output *output, const void *data, uint64_t size, gpujob_error *err);
 
+/* For formats that go back over what they wrote. What has not been written reads as zeros. */
+int output_write_at(struct output *output, uint64_t offset, const void *data, uint64_t size,
+		    gpujob_error *err);
+int output_read_at(struct output *output, uint64_t offset, void *to, uint64_t size, gpujob_error *err);
+int output_truncate(struct output *output, uint64_t size,
+		    gpujob_error *err); /* and gives back reserved room */
+
+const char *output_name(const struct output *output); /* in the short form for messages */
+
 /* Gives the file its name. */
 int output_commit(struct output *output, gpujob_error *err);
 

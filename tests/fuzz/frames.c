@@ -27,7 +27,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		read_frames(path, shape);
 		if (maps_load(path, "gain", shape, (const unsigned[]){ 1, 3, 4, 0 }, &array, NULL) == 0)
 			array_free(&array);
-		if (mask_load(path, shape, &array, NULL) == 0)
+		const struct frames_info plain = maps_plain(shape);
+		const struct maps_request mask = { "mask", NULL, (const unsigned[]){ 1, 0 }, true };
+		if (maps_load_for(path, &mask, &plain, &array, NULL) == 0)
 			array_free(&array);
 	}
 	return 0;

@@ -66,8 +66,12 @@ int calibration_load(struct calibration *calibration, const struct calibration_f
 	int rc = load_pedestal(calibration, files, shape, err);
 	if (rc == 0)
 		rc = load_gain(calibration, files, shape, err);
+	const struct frames_info frames = maps_plain(shape);
+	const struct maps_request request = { "mask", "pixel_mask", (const unsigned[]){ 1, 0 }, true };
 	if (rc == 0 && files->mask)
-		rc = mask_load(files->mask, shape, &calibration->mask, err);
+		rc = maps_load_for(files->mask, &request, &frames, &calibration->mask, err);
+	for (uint64_t i = 0; calibration->mask.data && i < calibration->pixels; i++)
+		((uint8_t *)calibration->mask.data)[i] = ((const double *)calibration->mask.data)[i] != 0;
 	return rc;
 }
 

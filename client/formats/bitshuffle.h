@@ -1,0 +1,13 @@
+/* Chunks for HDF5's filter 32008: blocks whose bits are sorted by significance and then compressed with LZ4.
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum { BITSHUFFLE_FILTER = 32008 };
+
+uint64_t bitshuffle_bound(uint64_t bytes);
+
+/* Compresses `count` elements of 2 or 4 bytes into a chunk of at most bitshuffle_bound() bytes. Returns its
+ * size. */
+uint64_t bitshuffle_compress(const void *data, uint64_t count, unsigned size, void *chunk);
