@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOENCH_SIDE = 400 };
+static const struct frame_shape moench = { 400, 400 };
 
 struct frames {
 	struct frames_info info;
@@ -109,8 +109,8 @@ static void describe(struct frames *frames)
 	struct frames_info *info = &frames->whole;
 	*info = frames->reader->info;
 	info->shape = window_shape(info->window);
-	info->module = info->moench ? (struct frame_shape){ MOENCH_SIDE, MOENCH_SIDE }
-				    : (struct frame_shape){ MODULE_ROWS, MODULE_COLUMNS };
+	info->moench |= same_shape(info->detector, moench);
+	info->module = info->moench ? moench : (struct frame_shape){ MODULE_ROWS, MODULE_COLUMNS };
 	if (info->detector.rows % info->module.rows || info->detector.columns % info->module.columns)
 		info->module = info->detector;
 	if (!info->layout.rank)

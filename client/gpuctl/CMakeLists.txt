@@ -4,12 +4,14 @@ target_link_libraries(gpuctl_support PUBLIC formats)
 set_source_files_properties(support/simulator.c PROPERTIES COMPILE_OPTIONS -O3)
 
 add_executable(gpuctl bench.c command.c devices.c help.c interrupt.c kernels.c main.c pipeline.c query.c
-  session.c status.c table.c text.c jungfrau/calibration.c jungfrau/convert.c jungfrau/simulate.c)
+  session.c status.c table.c text.c)
+target_sources(gpuctl PRIVATE jungfrau/calibrate.c jungfrau/clusters.c jungfrau/convert.c jungfrau/progress.c
+  jungfrau/request.c jungfrau/simulate.c jungfrau/task.c)
 target_sources(gpuctl PRIVATE transfer.c buffer/dump.c buffer/files.c buffer/names.c jungfrau/split.c
   run/binding.c run/run.c run/solve.c ${PROJECT_SOURCE_DIR}/proto/shape.c)
 target_sources(gpuctl PRIVATE cms/decoder.c cms/digi.c cms/folder.c cms/source.c)
 target_sources(gpuctl PRIVATE brick/pack.c brick/stencil.c brick/workbench.c)
-target_link_libraries(gpuctl PRIVATE formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)
+target_link_libraries(gpuctl PRIVATE jungfrau formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)
 target_sources(gpuctl PRIVATE operate/doctor.c operate/events.c operate/kick.c operate/metrics.c
   operate/overview.c operate/top.c operate/trace.c)
 set_source_files_properties(operate/doctor.c PROPERTIES

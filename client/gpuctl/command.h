@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { EXIT_USAGE = 2, COMMAND_MAX_OPTIONS = 24 };
+enum { EXIT_USAGE = 2, COMMAND_MAX_OPTIONS = 40 };
 
 struct command_option {
 	const char *name;  /* without the dashes */
@@ -49,6 +49,7 @@ extern const struct command buffer_dump_command, buffer_get_command, buffer_ls_c
 extern const struct command doctor_command, events_command, kick_command, metrics_command, top_command,
 	trace_command;
 extern const struct command brick_pack_command, brick_stencil_command, brick_unpack_command;
+extern const struct command jungfrau_calibrate_command, jungfrau_clusters_command;
 
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */

@@ -2,9 +2,9 @@
 #include "client/formats/npy.h"
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/interrupt.h"
-#include "client/gpuctl/jungfrau/calibration.h"
 #include "client/gpuctl/support/simulator.h"
 #include "client/gpuctl/text.h"
+#include "client/jungfrau/jungfrau.h"
 #include "proto/error.h"
 
 #include <inttypes.h>
@@ -54,8 +54,8 @@ static int start_files(struct simulation *run, gpujob_error *err)
 	const struct array arrays[FILES] = {
 		[RAW] = { { ELEMENT_U16, 3, { run->frames, rows, columns } }, NULL },
 		[PHOTONS] = { { ELEMENT_I16, 3, { run->frames, rows, columns } }, NULL },
-		[PEDESTAL] = { { ELEMENT_F32, 3, { GAIN_STAGES, rows, columns } }, simulator->pedestal },
-		[GAIN] = { { ELEMENT_F64, 3, { GAIN_STAGES, rows, columns } }, simulator->gain },
+		[PEDESTAL] = { { ELEMENT_F32, 3, { JUNGFRAU_STAGES, rows, columns } }, simulator->pedestal },
+		[GAIN] = { { ELEMENT_F64, 3, { JUNGFRAU_STAGES, rows, columns } }, simulator->gain },
 		[MASK] = { { ELEMENT_U8, 2, { rows, columns } }, simulator->mask },
 	};
 	const struct output_options options = { .replace = run->replace };

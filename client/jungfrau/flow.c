@@ -1,0 +1,235 @@
+#include "client/jungfrau/flow.h"
+
+#include "client/lib/thread.h"
+#include "proto/clock.h"
+
+#include <semaphore.h>
+#include <stdatomic.h>
+
+enum { PROGRESS_MS = 100, LIVE_BATCH_MS = 100 };
+enum turn { LOAD, AWAIT, DELIVER, TURNS };
+
+struct worker {
+	struct state *state;
+	struct batch *batch;
+	struct worker *next;
+	pthread_t thread;
+	sem_t turns[TURNS]; /* posting one hands over all that its step uses */
+};
+
+struct state {
+	const struct flow *flow;
+	struct jungfrau_report *report;
+	struct worker workers[JUNGFRAU_MAX_THREADS];
+	sem_t finished;
+	atomic_bool stopped, failed;
+	gpujob_error failure; /* written by the thread that set `failed` */
+	_Atomic uint64_t done;
+
+	/* Of the load step. */
+	struct frame_tag tag;
+	bool peeked; /* the source is at a frame that no batch has yet */
+	bool ended, cut_short;
+	uint64_t batches, started;
+};
+
+static void take(sem_t *semaphore)
+{
+	while (sem_wait(semaphore) < 0 && errno == EINTR)
+		;
+}
+
+static void record_failure(struct state *state, const gpujob_error *err)
+{
+	if (!atomic_exchange(&state->failed, true))
+		state->failure = *err;
+}
+
+static int peek(struct state *state, gpujob_error *err)
+{
+	struct frames *source = state->flow->source;
+	bool more = state->report->frames < frames_info(source)->count;
+	state->cut_short = more && (atomic_load(&state->stopped) || atomic_load(&state->failed));
+	int rc = state->cut_short ? 0 : frames_next(source, &state->tag, err);
+	state->peeked = rc > 0;
+	state->ended = rc == 0;
+	if (state->peeked && !state->report->frames && frames_info(source)->live)
+		state->started = clock_now();
+	return rc == -EAGAIN ? 0 : rc;
+}
+
+static int add_frame(struct state *state, struct batch *batch, gpujob_error *err)
+{
+	const struct spread *spread = state->flow->spread;
+	int rc = spread_equip(spread, batch, err);
+	for (const struct part *part = spread->parts; part < spread->parts + spread->part_count && rc == 0;
+	     part++) {
+		uint16_t *to = (uint16_t *)(batch->data + part->raw) + batch->frames * part->pixels;
+		for (uint64_t i = 0; i < part->tile_count && rc == 0; to += window_pixels(part->tiles[i++]))
+			rc = frames_copy(state->flow->source, part->tiles[i], to, err);
+	}
+	if (rc < 0)
+		return rc;
+	batch->tags[batch->frames++] = state->tag;
+	state->peeked = false;
+
+	struct jungfrau_report *report = state->report;
+	report->frames++;
+	report->incomplete_frames += state->tag.missing_packets > 0;
+	report->missing_packets += state->tag.missing_packets;
+	report->skipped_frames += state->tag.skipped;
+	return 0;
+}
+
+/* A batch that leaves a group open goes only once it is known whether a frame follows. */
+static int load(struct state *state, struct batch *batch, gpujob_error *err)
+{
+	const struct flow *flow = state->flow;
+	uint64_t limit = flow->spread->capacity, first = state->report->frames, due = NEVER;
+	if (flow->group > limit)
+		limit = MIN(limit, flow->group - first % flow->group);
+	batch->index = state->batches++;
+	batch->first_frame = first;
+	while (!state->ended && !(state->peeked && batch->frames == limit)) {
+		bool closed = batch->frames && (first + batch->frames) % flow->group == 0;
+		if (closed && (batch->frames == limit || (due != NEVER && clock_now() > due)))
+			break;
+		int rc = state->peeked ? add_frame(state, batch, err) : peek(state, err);
+		if (rc < 0)
+			return rc;
+		if (batch->frames && due == NEVER && frames_info(flow->source)->live)
+			due = clock_now() + LIVE_BATCH_MS * MILLISECOND;
+	}
+	batch->last = state->ended;
+	batch->jobs = batch->extra_jobs = 0;
+	return batch->frames ? flow->submit(flow->context, batch, err) : 0;
+}
+
+static int await(struct state *state, struct batch *batch, gpujob_error *err)
+{
+	const struct flow *flow = state->flow;
+	for (uint64_t part = 0; part < flow->spread->part_count; part++)
+		for (unsigned jobs = batch->jobs + (part ? 0 : batch->extra_jobs); jobs; jobs--) {
+			gpujob_completion done;
+			int rc = gpujob_reap(flow->spread->parts[part].queue, &done, 1, GPUJOB_FOREVER, err);
+			if (rc < 0)
+				return rc;
+			if (done.error.code)
+				return fail(err, done.error.code, "a job failed: %s", done.error.message);
+			if (flow->completed)
+				flow->completed(flow->context, part, &done);
+		}
+	return 0;
+}
+
+static int pack(struct state *state, struct batch *batch, gpujob_error *err)
+{
+	return state->flow->pack ? state->flow->pack(state->flow->context, batch, err) : 0;
+}
+
+static int deliver(struct state *state, struct batch *batch, gpujob_error *err)
+{
+	atomic_store(&state->done, batch->first_frame + batch->frames);
+	return state->flow->deliver ? state->flow->deliver(state->flow->context, batch, err) : 0;
+}
+
+/* After a failure the steps do nothing, but the turns still go round. */
+static void attempt(struct worker *worker, int (*step)(struct state *, struct batch *, gpujob_error *))
+{
+	gpujob_error err;
+	if (!atomic_load(&worker->state->failed) && step(worker->state, worker->batch, &err) < 0)
+		record_failure(worker->state, &err);
+}
+
+static void in_turn(struct worker *worker, enum turn turn,
+		    int (*step)(struct state *, struct batch *, gpujob_error *))
+{
+	take(&worker->turns[turn]);
+	attempt(worker, step);
+	sem_post(&worker->next->turns[turn]);
+}
+
+static void *work(void *argument)
+{
+	struct worker *worker = argument;
+	for (;;) {
+		worker->batch->frames = 0;
+		in_turn(worker, LOAD, load);
+		if (!worker->batch->frames)
+			break;
+		in_turn(worker, AWAIT, await);
+		attempt(worker, pack);
+		in_turn(worker, DELIVER, deliver);
+	}
+	sem_post(&worker->state->finished);
+	return NULL;
+}
+
+static unsigned thread_count(const struct flow *flow, const struct jungfrau_control *control)
+{
+	uint64_t batches = (frames_info(flow->source)->count - 1) / flow->spread->capacity + 1;
+	uint64_t wanted = control->threads ? control->threads : flow->threads;
+	return (unsigned)MIN(MIN(wanted, JUNGFRAU_MAX_THREADS), batches);
+}
+
+/* Returns how many run. */
+static unsigned start_workers(struct state *state, unsigned wanted)
+{
+	unsigned count = 0;
+	for (; count < wanted; count++) {
+		struct worker *worker = &state->workers[count];
+		gpujob_error err;
+		*worker = (struct worker){ state, &state->flow->spread->batches[count], .next = worker + 1 };
+		for (int turn = 0; turn < TURNS; turn++)
+			sem_init(&worker->turns[turn], 0, 0);
+		/* Pinning can take longer than a stream may be kept waiting. */
+		bool live = frames_info(state->flow->source)->live;
+		if ((live && spread_equip(state->flow->spread, worker->batch, &err) < 0) ||
+		    thread_start(&worker->thread, "jungfrau", work, worker, &err) < 0) {
+			record_failure(state, &err);
+			break;
+		}
+	}
+	if (count)
+		state->workers[count - 1].next = state->workers;
+	for (int turn = 0; count && turn < TURNS; turn++)
+		sem_post(&state->workers[0].turns[turn]);
+	return count;
+}
+
+static void ask_caller(struct state *state, const struct jungfrau_control *control)
+{
+	uint64_t total = frames_info(state->flow->source)->count;
+	if (control->progress && !control->progress(control->context, atomic_load(&state->done), total))
+		atomic_store(&state->stopped, true);
+}
+
+int flow_run(const struct flow *flow, const struct jungfrau_control *control, struct jungfrau_report *report,
+	     gpujob_error *err)
+{
+	static const struct jungfrau_control defaults;
+	control = control ? control : &defaults;
+	struct state state = { .flow = flow, .report = report, .started = clock_now() };
+	sem_init(&state.finished, 0, 0);
+	ask_caller(&state, control);
+	unsigned count = start_workers(&state, thread_count(flow, control));
+	for (unsigned running = count; running;) {
+		const struct timespec due = clock_timespec(clock_now() + PROGRESS_MS * MILLISECOND);
+		if (sem_clockwait(&state.finished, CLOCK_MONOTONIC, &due) == 0)
+			running--;
+		else
+			ask_caller(&state, control);
+	}
+	for (unsigned i = 0; i < count; i++)
+		pthread_join(state.workers[i].thread, NULL);
+	report->seconds = (double)(clock_now() - state.started) / SECOND;
+
+	const struct notes *notes = frames_notes(flow->source);
+	for (unsigned i = 0; i < notes->count; i++)
+		notes_add(&report->notes, "%s", notes->text[i]);
+	if (atomic_load(&state.failed)) {
+		spread_wait(flow->spread, NULL);
+		return fail(err, state.failure.code, "%s", state.failure.message);
+	}
+	return state.cut_short ? fail(err, -EINTR, "interrupted; no output was written") : 0;
+}
