@@ -1,4 +1,4 @@
-add_library(backends STATIC cpu/cpu.c cpu/copy.c cpu/host.c cpu/team.c)
+add_library(backends STATIC table.c cpu/cpu.c cpu/copy.c cpu/host.c cpu/team.c)
 target_link_libraries(backends PUBLIC kernels Threads::Threads)
 
 if(GPUJOB_HAVE_CUDA)

@@ -115,3 +115,5 @@ struct backend {
 };
 
 extern const struct backend cpu_backend, cuda_backend;
+
+const struct backend *backend_named(const char *name); /* NULL if there is none */

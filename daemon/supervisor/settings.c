@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/sysinfo.h>
 
+#include "daemon/backend/backend.h"
 #include "daemon/backend/cpu/host.h"
 #include "kernels/isa.h"
 #include "proto/clock.h"
@@ -42,7 +43,7 @@ static const char *set_socket(const char *value)
 static const char *set_backend(const char *value)
 {
 	config.backend = value;
-	bool known = strcmp(value, "auto") == 0 || strcmp(value, "cuda") == 0 || strcmp(value, "cpu") == 0;
+	bool known = strcmp(value, "auto") == 0 || backend_named(value);
 	return known ? NULL : "auto, cuda or cpu";
 }
 

@@ -165,10 +165,7 @@ static void serve(void)
 
 static int open_device(const struct control *request, struct link_fds *fds, struct error *err)
 {
-	static const struct backend *const backends[] = { &cuda_backend, &cpu_backend };
-	for (size_t i = 0; i < sizeof backends / sizeof(struct backend *); i++)
-		if (strcmp(backends[i]->name, request->start.backend) == 0)
-			worker.backend = backends[i];
+	worker.backend = backend_named(request->start.backend);
 	worker.device = request->start.config.device;
 	worker.instance = request->start.instance;
 	worker.ledger = shm_map(fds->fd[0], sizeof *worker.ledger, PROT_READ | PROT_WRITE);
