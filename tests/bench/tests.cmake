@@ -12,3 +12,9 @@ if(GPUJOB_CUDASIM)
   gpujob_bench_test(cuda "system;cuda")
   gpujob_bench_test(cuda "system;cuda" chaos)
 endif()
+
+# The simulator takes most of a minute to compile device code that it has not seen, which no test allows for.
+if(GPUJOB_CUDASIM)
+  add_test(NAME warm-up COMMAND ${GPUJOB_CUDASIM} -- $<TARGET_FILE:gpujob-bench> launch --quick --backend cuda)
+  set_tests_properties(warm-up PROPERTIES LABELS cuda RUN_SERIAL TRUE COST 1000 ENVIRONMENT GPUJOB_SOCKET=)
+endif()
