@@ -65,3 +65,9 @@ install(EXPORT gpujob NAMESPACE gpujob:: FILE gpujob-targets.cmake DESTINATION $
 write_basic_package_version_file(gpujob-config-version.cmake COMPATIBILITY SameMinorVersion)
 install(FILES cmake/gpujob-config.cmake ${PROJECT_BINARY_DIR}/gpujob-config-version.cmake
   cmake/Cuda.cmake cmake/Kernels.cmake cmake/Plugin.cmake cmake/embed.c.in DESTINATION ${package} COMPONENT development)
+
+# The wheel. The package has a daemon of its own, since no rule leads from every installation to its scripts.
+if(SKBUILD)
+  install(TARGETS gpujob-python gpujobd DESTINATION gpujob COMPONENT python)
+  install(TARGETS gpujobd gpuctl gpujob-bench DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+endif()

@@ -16,11 +16,7 @@ set_target_properties(gpujob-python PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(gpujob-python gpujobd)
 
-if(SKBUILD)
-  # The package has a daemon of its own, since no rule leads from every kind of installation to its scripts.
-  install(TARGETS gpujob-python gpujobd DESTINATION gpujob COMPONENT python)
-  install(TARGETS gpujobd gpuctl gpujob-bench DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
-else()
+if(NOT SKBUILD)
   file(MAKE_DIRECTORY ${package})
   file(GLOB modules CONFIGURE_DEPENDS gpujob/*.py gpujob/*.pyi gpujob/py.typed)
   foreach(target ${modules} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/gpujobd)
