@@ -1,7 +1,8 @@
 /* An event is a queue and a count of its jobs. Recording replaces the pair, and a wait copies it. */
 #include <stdlib.h>
 
-#include "client/lib/pump.h"
+#include "client/lib/queue.h"
+#include "client/lib/tasks.h"
 
 struct mark {
 	gpujob_queue *queue; /* a reference; NULL if there is nothing to wait for */
@@ -82,11 +83,38 @@ int gpujob_event_wait(gpujob_event *event, int timeout_ms, gpujob_error *err)
 	return rc;
 }
 
+static int await_mark(void *argument, gpujob_error *err)
+{
+	const struct mark *mark = argument;
+	return queue_await(mark->queue, mark->count, NEVER, err);
+}
+
+static void drop_mark(void *mark)
+{
+	queue_unref(((struct mark *)mark)->queue);
+	free(mark);
+}
+
+/* A ZeroMQ queue's completions reach this process later than they would release a wait in the daemon, and
+ * its event would then look pending after the jobs that waited for it. */
+static int submit_wait_in_client(gpujob_queue *queue, uint64_t tag, gpujob_queue *target, uint64_t count,
+				 gpujob_error *err)
+{
+	struct mark *mark = malloc(sizeof *mark);
+	if (!mark)
+		return fail(err, -ENOMEM, "no memory for a wait");
+	*mark = (struct mark){ queue_ref(target), count };
+	return tasks_submit(queue, tag, await_mark, drop_mark, mark, err);
+}
+
 int queue_submit_wait(gpujob_queue *queue, uint64_t tag, gpujob_queue *target, uint64_t count,
 		      gpujob_error *err)
 {
-	if (!target)
+	if (!target || queue_reached(target, count))
 		return gpujob_nop(queue, tag, err);
+	if (target->transport == GPUJOB_ZEROMQ && target->client == queue->client)
+		return submit_wait_in_client(queue, tag, target, count, err);
+
 	struct job *job;
 	int rc = queue_reserve(queue, tag, JOB_WAIT, &job, err);
 	if (rc < 0)
@@ -96,8 +124,6 @@ int queue_submit_wait(gpujob_queue *queue, uint64_t tag, gpujob_queue *target, u
 	job->wait = (struct job_wait){ target->handle, count };
 	if (queue_reached(target, count)) /* the target may be gone from the daemon by now */
 		job->op = JOB_NOP;
-	else if (target->pump)
-		pump_flush(target->pump, count);
 	queue_publish(queue);
 	pthread_rwlock_unlock(&target->naming);
 	return queue_unlock(queue, err);

@@ -36,7 +36,9 @@ static int judge_plan(struct queue *queue, struct error *err)
 
 	struct ledger_queue *awaited = queue_awaited(queue);
 	bool ended = atomic_load_explicit(&awaited->ended, memory_order_acquire);
-	if (atomic_load_explicit(&awaited->committed, memory_order_acquire) >= plan->wait.count)
+	/* Its ring lags its ledger, and the client must not see a wait end before the jobs that it awaits. */
+	bool announced = ended || object_at(plan->wait.queue)->ring->completed >= plan->wait.count;
+	if (announced && atomic_load_explicit(&awaited->committed, memory_order_acquire) >= plan->wait.count)
 		return ADMIT_GO;
 	return ended ? fail(err, -ECANCELED, "queue: it ended before it reached the awaited count")
 		     : ADMIT_WAIT;

@@ -231,3 +231,42 @@ SystemTest(events, two_devices_take_turns_on_one_region)
 	finish(Q);
 	finish(R);
 }
+
+SystemTest(events, an_event_never_looks_pending_after_a_wait_for_it_on_any_pair_of_transports)
+{
+	client = rig_client();
+	gpujob_event *e = event_new(client);
+	for (int pair = 0; pair < 4; pair++) {
+		Q = queue_on_with(client, 0, (gpujob_queue_options){ .transport = pair % 2 });
+		R = queue_on_with(client, other_device(client),
+				  (gpujob_queue_options){ .transport = pair / 2 });
+		for (int round = 0; round < 10; round++) {
+			struct gate *gate = gate_in(Q);
+			gpujob_event_record(e, Q);
+			wait_for(R, e);
+			gate_open(gate);
+			finish(R);
+			require(gpujob_event_is_complete(e));
+			finish(Q);
+		}
+	}
+}
+
+SystemTest(events, a_wait_does_not_end_before_its_event_is_relayed)
+{
+	client = rig_client();
+	Q = queue_on_with(client, 0, (gpujob_queue_options){ .transport = GPUJOB_ZEROMQ });
+	R = queue_on_with(client, 0, (gpujob_queue_options){ .transport = GPUJOB_RING });
+	worker_pause();
+	nop(Q, 0);
+	gpujob_event *e = recorded(client, Q);
+	wait_for(R, e);
+	eventually(status_number("clients.0.queue_depth") == 2);
+	require(kill(daemon_pid(), SIGSTOP) == 0);
+	eventually(process_stopped(daemon_pid()));
+	worker_resume();
+	refused(gpujob_queue_wait(R, 4 * GLANCE_MS, &err), -ETIMEDOUT, "timeout");
+	require(kill(daemon_pid(), SIGCONT) == 0);
+	finish(R);
+	require(gpujob_event_is_complete(e));
+}
