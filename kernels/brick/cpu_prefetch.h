@@ -18,7 +18,7 @@ static void prefetch_list_make(struct prefetch_list *list, const struct brick_la
 {
 	enum { PER_LINE = SIMD_CACHE_LINE / sizeof(real) };
 	const int depth = (int)layout->axis[AXIS_Z].extent, height = (int)layout->axis[AXIS_Y].extent;
-	const int width = (int)layout->axis[AXIS_X].extent, run = tile_run(layout);
+	const int width = (int)layout->axis[AXIS_X].extent, run = tile_run(layout, radius);
 	uint64_t listed[BRICK_NEIGHBOURS][PREFETCH_MAX_BRICK / SIMD_CACHE_LINE / 64] = { 0 };
 	if (layout->volume * sizeof(real) > PREFETCH_MAX_BRICK)
 		return;
@@ -53,7 +53,9 @@ KERNEL_INLINE void prefetch_step(struct prefetcher *prefetcher)
 	const struct tap *line = prefetcher->next;
 	const struct tap *end =
 		prefetcher->end - line < prefetcher->per_step ? prefetcher->end : line + prefetcher->per_step;
+	const real *const *in = prefetcher->bricks->in;
+#pragma GCC unroll 4
 	for (; line < end; line++)
-		__builtin_prefetch(prefetcher->bricks->in[line->neighbour] + line->place, 0, 2);
+		__builtin_prefetch(in[line->neighbour] + line->place, 0, 2);
 	prefetcher->next = end;
 }

@@ -1,70 +1,83 @@
 /* The stencils' CPU entries for one type; cpu_f32.c and cpu_f64.c say which.
  *
- * A tile goes through the window plane by plane, so that reading, computing and writing overlap. */
+ * Any layout can go through the window, a tile at a time. The default one is also read where it lies. */
 #pragma once
 
+#include "kernels/brick/cpu_lanes.h"
 #include "kernels/brick/cpu_prefetch.h"
+#include "kernels/brick/stencil.h"
 
 #include <stdalign.h>
 
 enum {
-	ROW_BYTES = BRICK_TILE * sizeof(real),
-	VECTOR_BYTES = SIMD_BYTES < ROW_BYTES ? SIMD_BYTES : ROW_BYTES,
-	LANES = VECTOR_BYTES / sizeof(real),
-	STRIP_PITCH = BRICK_TILE / LANES,
 	PREFETCH_FROM_BYTES =
 		256 << 10,           /* of a thread's part; less is still in its cache from the last job */
 	STREAM_FROM_BYTES = 8 << 20, /* of a field; less may stay in the cache for the next job */
 };
 
-typedef real lanes __attribute__((vector_size(VECTOR_BYTES)));
-typedef real_bits lane_bits __attribute__((vector_size(VECTOR_BYTES)));
-
-KERNEL_INLINE lanes load(const real *from)
-{
-	lanes u;
-	memcpy(&u, from, sizeof u);
-	return u;
-}
-
-KERNEL_INLINE lanes rectify(lanes u)
-{
-	return (lanes)((lane_bits)u & ~(u < 0));
-}
-
-KERNEL_INLINE lanes absolute(lanes u)
-{
-	return (lanes)((lane_bits)u & ~(lane_bits) - (lanes){ 0 });
-}
-
-#include "kernels/brick/stencil.h"
+struct walk;
 
 /* What is compiled for each stencil; the walk that calls it is shared. */
-struct plane_steps {
+struct stencil_steps {
 	enum stencil stencil;
-	void (*fetch)(const struct tile *tile, real *origin, int z, int run);
+	void (*fetch)(const struct tile *tile, real *origin, int run);
 	void (*strip)(const real *restrict u, const real *restrict coefficients, lanes *restrict out);
+	void (*direct)(struct walk *walk, const struct neighbourhood *bricks); /* or NULL */
 };
 
 struct walk {
-	struct plane_steps steps;
+	struct stencil_steps steps;
 	struct stencil_job job;
 	int run;
-	bool stream;
+	bool stream, direct;
 	real coefficients[BRICK_NEIGHBOURS];
 	const struct tap *taps[AXES];
 	real *origin; /* in the window */
 	struct prefetcher prefetcher;
 };
 
+/* A star on a brick that is one row-major tile needs no window. */
+KERNEL_INLINE void compute_direct(enum stencil stencil, struct walk *walk, const struct neighbourhood *bricks)
+{
+	const int radius = stencil_radius(stencil);
+	const real *const *in = bricks->in + BRICK_SELF;
+	const bool stream = walk->stream;
+	real coefficients[7];
+	memcpy(coefficients, walk->coefficients, sizeof coefficients);
+	ROLLED
+	for (int z = 0; z < BRICK_TILE; z++) {
+		const int place = z * TILE_PLANE;
+		struct view u = { .direct = true,
+				  .left = in[-1] + place,
+				  .right = in[1] + place,
+				  .above = in[-3] + place,
+				  .below = in[3] + place };
+		UNROLLED
+		for (int dz = -radius; dz <= radius; dz++) {
+			unsigned layer = (unsigned)(BRICK_TILE + z + dz);
+			u.planes[radius + dz] =
+				(in - 9)[layer / BRICK_TILE * 9] + layer % BRICK_TILE * TILE_PLANE;
+		}
+		prefetch_step(&walk->prefetcher);
+		lanes results[BRICK_TILE * STRIP_PITCH];
+		UNROLLED
+		for (int i = 0; i < TILE_PLANE; i += LANES) {
+			u.x = i % BRICK_TILE;
+			results[i / LANES] = star(stencil, &u, i / BRICK_TILE, coefficients);
+		}
+		if (stream)
+			stream_bytes(bricks->out + place, results, sizeof results);
+		else
+			copy_bytes(bricks->out + place, results, sizeof results);
+	}
+}
+
 static void compute_tile(struct walk *walk, const struct tile *tile)
 {
 	const int radius = stencil_radius(walk->steps.stencil), depth = tile->extent[AXIS_Z];
 	alignas(SIMD_CACHE_LINE) lanes results[BRICK_TILE * STRIP_PITCH];
-	for (int z = -radius; z < radius; z++)
-		walk->steps.fetch(tile, walk->origin, z, walk->run);
+	walk->steps.fetch(tile, walk->origin, walk->run);
 	for (int z = 0; z < depth; z++) {
-		walk->steps.fetch(tile, walk->origin, z + radius, walk->run);
 		prefetch_step(&walk->prefetcher);
 		for (int x = 0; x < tile->extent[AXIS_X]; x += LANES)
 			walk->steps.strip(walk->origin + z * WINDOW_PLANE(radius) + x, walk->coefficients,
@@ -122,15 +135,28 @@ static uint64_t compute_bricks(struct walk *walk, struct kernel_range part, cons
 		walk->prefetcher =
 			(struct prefetcher){ list->lines, list->lines + (next->out ? list->count : 0), next,
 					     per_plane };
-		if (bricks->out)
-			compute_brick(walk, bricks);
-		else
+		if (!bricks->out)
 			skipped++;
+		else if (walk->direct)
+			walk->steps.direct(walk, bricks);
+		else
+			compute_brick(walk, bricks);
 	}
 	return skipped;
 }
 
-static void apply(const struct kernel_call *call, struct kernel_share share, struct plane_steps steps)
+static bool is_one_plain_tile(const struct brick_layout *layout)
+{
+	for (uint32_t a = 0, pitch = TILE_PLANE; a < AXES; a++, pitch /= BRICK_TILE) {
+		const struct brick_axis *axis = &layout->axis[a];
+		if (axis->extent != BRICK_TILE || brick_term(axis, 1) != pitch ||
+		    brick_term(axis, BRICK_TILE - 1) != (BRICK_TILE - 1) * pitch)
+			return false;
+	}
+	return true;
+}
+
+static void apply(const struct kernel_call *call, struct kernel_share share, struct stencil_steps steps)
 {
 	struct walk walk = { .steps = steps, .job = stencil_job_of(call, sizeof(real)) };
 	const struct brick_layout *layout = &walk.job.layout;
@@ -139,7 +165,8 @@ static void apply(const struct kernel_call *call, struct kernel_share share, str
 	const int radius = stencil_radius(steps.stencil);
 	if (bytes == 0)
 		return;
-	walk.run = tile_run(layout);
+	walk.run = tile_run(layout, radius);
+	walk.direct = steps.direct && is_one_plain_tile(layout);
 	walk.stream = bytes * share.count >= STREAM_FROM_BYTES && can_stream(&walk.job, walk.run);
 	for (int i = 0; i < stencil_coefficients(steps.stencil); i++)
 		walk.coefficients[i] = ((const real *)call->args[BRICK_COEFF].data)[i];
@@ -165,10 +192,10 @@ static void apply(const struct kernel_call *call, struct kernel_share share, str
 }
 
 /* Stencils of the same shape share a function. */
-#define FETCH(shape, cube, radius)                                                       \
-	static void fetch_##shape(const struct tile *tile, real *origin, int z, int run) \
-	{                                                                                \
-		fetch_plane(tile, origin, z, cube, radius, run);                         \
+#define FETCH(shape, cube, radius)                                                \
+	static void fetch_##shape(const struct tile *tile, real *origin, int run) \
+	{                                                                         \
+		fetch_window(tile, origin, cube, radius, run);                    \
 	}
 FETCH(star_1, false, 1)
 FETCH(star_2, false, 2)
@@ -176,20 +203,30 @@ FETCH(star_4, false, 4)
 FETCH(cube_1, true, 1)
 FETCH(cube_2, true, 2)
 
-#define STENCIL(name, shape)                                                                             \
-	static void name##_strip(const real *restrict u, const real *restrict coefficients,              \
-				 lanes *restrict out)                                                    \
-	{                                                                                                \
-		stencil_strip(STENCIL_##name, u, coefficients, out);                                     \
-	}                                                                                                \
-	void STENCIL_ENTRY(name)(const struct kernel_call *call, struct kernel_share share)              \
-	{                                                                                                \
-		apply(call, share, (struct plane_steps){ STENCIL_##name, fetch_##shape, name##_strip }); \
+#define STENCIL(name, shape, direct)                                                                  \
+	static void name##_strip(const real *restrict window, const real *restrict coefficients,      \
+				 lanes *restrict out)                                                 \
+	{                                                                                             \
+		stencil_strip(STENCIL_##name, &(struct view){ .window = window }, coefficients, out); \
+	}                                                                                             \
+	void STENCIL_ENTRY(name)(const struct kernel_call *call, struct kernel_share share)           \
+	{                                                                                             \
+		apply(call, share,                                                                    \
+		      (struct stencil_steps){ STENCIL_##name, fetch_##shape, name##_strip, direct }); \
 	}
-STENCIL(star7, star_1)
-STENCIL(cond7, star_1)
-STENCIL(cube27, cube_1)
-STENCIL(sym7, star_1)
-STENCIL(star13, star_2)
-STENCIL(star25, star_4)
-STENCIL(cube125, cube_2)
+
+/* With narrower vectors, a plane's results would not stay in registers. */
+#define STAR(name, shape)                                                                \
+	static void name##_direct(struct walk *walk, const struct neighbourhood *bricks) \
+	{                                                                                \
+		compute_direct(STENCIL_##name, walk, bricks);                            \
+	}                                                                                \
+	STENCIL(name, shape, STRIP_PITCH <= 2 ? name##_direct : NULL)
+
+STAR(star7, star_1)
+STAR(cond7, star_1)
+STAR(sym7, star_1)
+STAR(star13, star_2)
+STAR(star25, star_4)
+STENCIL(cube27, cube_1, NULL)
+STENCIL(cube125, cube_2, NULL)

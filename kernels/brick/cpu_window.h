@@ -16,102 +16,133 @@ struct tile {
 	int extent[AXES];
 };
 
-/* Copies `count` elements along x from column `x` on, which lie in one brick, in runs of `run`. */
-KERNEL_INLINE void fetch_runs(real *row, const real *from, const struct tap *columns, int x, int count,
-			      int run)
+/* The longest runs that cover a row of every tile; or 1, if a tile is so thin that a halo spans two bricks.
+ */
+KERNEL_INLINE int tile_run(const struct brick_layout *layout, int radius)
 {
-	run = run < count ? run : count;
-	UNROLLED
-	for (int i = x; i < x + count; i += run)
-		copy_bytes(row + i, from + columns[i].place, (size_t)run * sizeof(real));
-}
-
-/* Fills rows `begin` to `end` of plane `z`, with `halo` more columns on each side. */
-KERNEL_INLINE void fetch_rows(const struct tile *tile, real *plane, int z, int begin, int end, int halo,
-			      int radius, int run)
-{
-	const struct tap *rows = tile->taps[AXIS_Y], layer = tile->taps[AXIS_Z][z];
-	const real *const *sources = tile->bricks->in + layer.neighbour;
-	if (run == 1) {
-		const struct tap *columns = tile->taps[AXIS_X];
-		for (int x = -halo; x < tile->extent[AXIS_X] + halo; x++) {
-			const struct tap column = columns[x];
-			for (int y = begin; y < end; y++)
-				plane[y * WINDOW_ROW(radius) + x] =
-					sources[rows[y].neighbour + column.neighbour]
-					       [layer.place + rows[y].place + column.place];
-		}
-		return;
-	}
-	/* In a copy, the compiler can see that the stores leave them alone. */
-	struct tap copy[BRICK_TILE + 2 * BRICK_MAX_RADIUS], *columns = copy + BRICK_MAX_RADIUS;
-	UNROLLED
-	for (int x = -halo; x < BRICK_TILE + halo; x++)
-		columns[x] = tile->taps[AXIS_X][x];
-	ROLLED
-	for (int y = begin; y < end; y++) {
-		const real *const *across = sources + rows[y].neighbour;
-		size_t place = layer.place + rows[y].place;
-		real *row = plane + y * WINDOW_ROW(radius);
-		fetch_runs(row, across[1] + place, columns, 0, BRICK_TILE, run);
-		if (halo) {
-			fetch_runs(row, across[columns[-1].neighbour] + place, columns, -halo, halo, run);
-			fetch_runs(row, across[columns[BRICK_TILE].neighbour] + place, columns, BRICK_TILE,
-				   halo, run);
-		}
-	}
-}
-
-KERNEL_INLINE void fetch_shape(const struct tile *tile, real *plane, int z, bool cube, int radius, int run)
-{
-	int rows = tile->extent[AXIS_Y];
-	if (cube) {
-		fetch_rows(tile, plane, z, -radius, rows + radius, radius, radius, run);
-	} else if (z < 0 || z >= tile->extent[AXIS_Z]) {
-		fetch_rows(tile, plane, z, 0, rows, 0, radius, run);
-	} else {
-		fetch_rows(tile, plane, z, -radius, 0, 0, radius, run);
-		fetch_rows(tile, plane, z, 0, rows, radius, radius, run);
-		fetch_rows(tile, plane, z, rows, rows + radius, 0, radius, run);
-	}
-}
-
-/* The longest runs that cover a row of every tile. Only runs of 1 suit tiles of less than the full width. */
-KERNEL_INLINE int tile_run(const struct brick_layout *layout)
-{
+	for (int a = 0; a < AXES; a++)
+		if ((int)((layout->axis[a].extent - 1) % BRICK_TILE) + 1 < radius)
+			return 1;
 	uint32_t run = brick_run(layout) | BRICK_TILE;
-	return layout->axis[AXIS_X].extent % BRICK_TILE ? 1 : (int)(run & -run);
+	return (int)(run & -run);
 }
 
-/* Fills what a stencil reads of the window's plane `z`. */
-KERNEL_INLINE void fetch_plane(const struct tile *tile, real *origin, int z, bool cube, int radius, int run)
+KERNEL_INLINE int tile_width(const struct tile *tile, int run)
 {
-	real *plane = origin + z * WINDOW_PLANE(radius);
+	return run == BRICK_TILE ? BRICK_TILE : tile->extent[AXIS_X];
+}
+
+struct span {
+	int begin, end;
+};
+
+/* The halo before a tile for a `side` of -1, the tile for 0, and the halo behind it for 1. */
+KERNEL_INLINE struct span span_of(int side, int extent, int radius)
+{
+	return (struct span){ side < 0 ? -radius : side * extent, side < 0 ? 0 : extent + side * radius };
+}
+
+/* Fills some rows of some planes of the window, with `halo` more columns on each side. */
+KERNEL_INLINE void fetch_elements(const struct tile *tile, real *origin, struct span planes, struct span rows,
+				  int halo, int radius)
+{
+	const struct tap *const *taps = tile->taps;
+	const int width = tile->extent[AXIS_X];
+	for (int z = planes.begin; z < planes.end; z++)
+		for (int y = rows.begin; y < rows.end; y++) {
+			const real *const *sources =
+				tile->bricks->in + taps[AXIS_Z][z].neighbour + taps[AXIS_Y][y].neighbour;
+			size_t place = taps[AXIS_Z][z].place + taps[AXIS_Y][y].place;
+			real *row = origin + WINDOW_DISTANCE(radius, z, y, 0);
+			for (int x = -halo; x < width + halo; x++)
+				row[x] = sources[taps[AXIS_X][x].neighbour][place + taps[AXIS_X][x].place];
+		}
+}
+
+/* The same in runs. Each column's run comes from one brick throughout, so its pointer stays in a register. */
+KERNEL_INLINE void fetch_runs(const struct tile *tile, real *origin, struct span planes, struct span rows,
+			      int halo, int radius, int run)
+{
+	const struct tap *layers = tile->taps[AXIS_Z], *lines = tile->taps[AXIS_Y],
+			 *columns = tile->taps[AXIS_X];
+	const real *const *sources =
+		tile->bricks->in + layers[planes.begin].neighbour + lines[rows.begin].neighbour;
+	const int width = tile_width(tile, run), halo_run = run < halo ? run : halo;
+	const real *middle[BRICK_TILE], *left[BRICK_MAX_RADIUS], *right[BRICK_MAX_RADIUS];
+	UNROLLED
+	for (int x = 0; x < BRICK_TILE; x += run)
+		middle[x] =
+			sources[1] + columns[x < width ? x : 0].place; /* spare copies cost less than tests */
+	UNROLLED
+	for (int x = 0; x < halo; x += halo_run) {
+		left[x] = sources[columns[-1].neighbour] + columns[x - halo].place;
+		right[x] = sources[columns[width].neighbour] + columns[width + x].place;
+	}
+	for (int z = planes.begin; z < planes.end; z++) {
+		const size_t layer = layers[z].place;
+		real *row = origin + WINDOW_DISTANCE(radius, z, rows.begin, 0);
+		ROLLED
+		for (int y = rows.begin; y < rows.end; y++, row += WINDOW_ROW(radius)) {
+			const size_t place = layer + lines[y].place;
+			UNROLLED
+			for (int x = 0; x < BRICK_TILE; x += run)
+				copy_bytes(row + x, middle[x] + place, (size_t)run * sizeof(real));
+			UNROLLED
+			for (int x = 0; x < halo; x += halo_run) {
+				copy_bytes(row + x - halo, left[x] + place, (size_t)halo_run * sizeof(real));
+				copy_bytes(row + width + x, right[x] + place,
+					   (size_t)halo_run * sizeof(real));
+			}
+		}
+	}
+}
+
+KERNEL_INLINE void fetch_box(const struct tile *tile, real *origin, struct span planes, struct span rows,
+			     int halo, int radius, int run)
+{
 	if (run == 8)
-		fetch_shape(tile, plane, z, cube, radius, 8);
+		fetch_runs(tile, origin, planes, rows, halo, radius, 8);
 	else if (run == 4)
-		fetch_shape(tile, plane, z, cube, radius, 4);
+		fetch_runs(tile, origin, planes, rows, halo, radius, 4);
 	else if (run == 2)
-		fetch_shape(tile, plane, z, cube, radius, 2);
+		fetch_runs(tile, origin, planes, rows, halo, radius, 2);
 	else
-		fetch_shape(tile, plane, z, cube, radius, 1);
+		fetch_elements(tile, origin, planes, rows, halo, radius);
+}
+
+/* Fills what a stencil reads of the window. */
+KERNEL_INLINE void fetch_window(const struct tile *tile, real *origin, bool cube, int radius, int run)
+{
+	ROLLED
+	for (int box = 0; box < 9; box++) {
+		const int dz = box / 3 - 1, dy = box % 3 - 1;
+		const struct span planes = span_of(dz, tile->extent[AXIS_Z], radius);
+		const struct span rows = span_of(dy, tile->extent[AXIS_Y], radius);
+		if (cube || (!dz && !dy))
+			fetch_box(tile, origin, planes, rows, radius, radius, run);
+		else if (!dz || !dy)
+			fetch_box(tile, origin, planes, rows, 0, radius, run);
+	}
 }
 
 KERNEL_INLINE void store_rows(const struct tile *tile, const real *results, int z, int run, bool stream)
 {
 	const struct tap *rows = tile->taps[AXIS_Y], *columns = tile->taps[AXIS_X];
-	const int height = tile->extent[AXIS_Y], width = run == 1 ? tile->extent[AXIS_X] : BRICK_TILE;
+	const int height = tile->extent[AXIS_Y], width = tile_width(tile, run);
 	const size_t size = (size_t)run * sizeof(real);
-	real *plane = tile->bricks->out + tile->taps[AXIS_Z][z].place;
+	real *runs[BRICK_TILE];
+	UNROLLED
+	for (int x = 0; x < BRICK_TILE; x += run)
+		runs[x] = tile->bricks->out + tile->taps[AXIS_Z][z].place + columns[x < width ? x : 0].place;
 	ROLLED
-	for (int y = 0; y < height; y++) {
-		real *row = plane + rows[y].place;
-		for (int x = 0; x < width; x += run)
+	for (int y = 0; y < height; y++, results += BRICK_TILE) {
+		const size_t place = rows[y].place;
+		UNROLLED
+		for (int x = 0; x < BRICK_TILE; x += run)
 			if (stream && size >= 16)
-				stream_bytes(row + columns[x].place, results + x, size);
-			else
-				copy_bytes(row + columns[x].place, results + x, size);
-		results += BRICK_TILE;
+				stream_bytes(runs[x] + place, results + x, size);
+			else if (x < width)
+				copy_bytes(runs[x] + place, results + x, size);
 	}
 }
 
@@ -127,7 +158,8 @@ static void store_plane(const struct tile *tile, const real *results, int z, int
 		store_rows(tile, results, z, 1, false);
 }
 
-/* Streaming pays only if each plane of a tile fills the cache lines that it touches. */
+/* Streaming pays only if each plane of a tile fills the cache lines that it touches. Such tiles have the full
+ * width. */
 KERNEL_INLINE bool can_stream(const struct stencil_job *job, int run)
 {
 	const struct brick_axis *z = &job->layout.axis[AXIS_Z], *y = z + 1, *x = z + 2;

@@ -45,34 +45,41 @@ KERNEL_INLINE struct tap tile_tap(const struct tile *tile, int axis, int coordin
 	return tile->taps[axis][BRICK_MAX_RADIUS + coordinate];
 }
 
-/* The whole block fills in *tile for one `part` of an interior `brick`. False if the tables are wrong. */
-KERNEL_INLINE bool tile_look_up(struct tile *tile, const struct stencil_job *job, enum stencil stencil,
-				uint32_t brick, uint32_t part)
+/* The two functions below are the same for every stencil, and are compiled once. The whole block calls them.
+ */
+
+/* Sets the taps and the extents for one `part` of a brick. */
+static __device__ __noinline__ void tile_place(struct tile *tile, const struct brick_layout *layout,
+					       uint32_t part)
 {
-	enum { WARP = 32 }; /* the first looks up the bricks while the others work out the taps */
-	const struct brick_layout *layout = &job->layout;
-	bool whole = true;
-	for (int i = (int)block_thread(); i < WARP + AXES * TAPS; i += (int)block_threads()) {
-		if (i < BRICK_NEIGHBOURS && stencil_reaches(stencil_is_cube(stencil), i)) {
-			uint32_t position = brick_position(layout, brick_site_at(layout, brick));
-			uint32_t number = brick_number(layout->grid, position);
-			whole &= (tile->in[i] = stencil_source(job, position, number, i)) != NULL;
-			if (i == BRICK_SELF)
-				whole &= (tile->out = brick_in_field(&job->out, number)) != NULL;
-		} else if (i >= WARP) {
-			int a = (i - WARP) / TAPS, coordinate = (i - WARP) % TAPS - BRICK_MAX_RADIUS;
-			uint32_t rest = part;
-			for (int faster = AXIS_X; faster > a; faster--)
-				rest /= tiles_along(&layout->axis[faster]);
-			uint32_t first = rest % tiles_along(&layout->axis[a]) * BRICK_TILE;
-			/* Those beyond the stencil's reach mean nothing, and nobody reads them. */
-			tile->taps[a][BRICK_MAX_RADIUS + coordinate] =
-				tap_at(&layout->axis[a], a, (int)first + coordinate);
-			if (coordinate == 0)
-				tile->extent[a] = tile_extent(&layout->axis[a], first);
-		}
+	for (int i = (int)block_thread(); i < AXES * TAPS; i += (int)block_threads()) {
+		int a = i / TAPS, coordinate = i % TAPS - BRICK_MAX_RADIUS;
+		uint32_t rest = part;
+		for (int faster = AXIS_X; faster > a; faster--)
+			rest /= tiles_along(&layout->axis[faster]);
+		uint32_t first = rest % tiles_along(&layout->axis[a]) * BRICK_TILE;
+		/* Those beyond the stencil's reach mean nothing, and nobody reads them. */
+		tile->taps[a][i % TAPS] = tap_at(&layout->axis[a], a, (int)first + coordinate);
+		if (coordinate == 0)
+			tile->extent[a] = tile_extent(&layout->axis[a], first);
 	}
-	return __syncthreads_and(whole);
+}
+
+/* Sets the memory of an interior `brick`. False in some thread if the tables are wrong. */
+static __device__ __noinline__ bool tile_look_up(struct tile *tile, const struct stencil_job *job, bool cube,
+						 uint32_t brick)
+{
+	bool whole = true;
+	for (int n = (int)block_thread(); n < BRICK_NEIGHBOURS; n += (int)block_threads()) {
+		if (!stencil_reaches(cube, n))
+			continue;
+		uint32_t position = brick_position(&job->layout, brick_site_at(&job->layout, brick));
+		uint32_t number = brick_number(job->layout.grid, position);
+		whole &= (tile->in[n] = stencil_source(job, position, number, n)) != NULL;
+		if (n == BRICK_SELF)
+			whole &= (tile->out = brick_in_field(&job->out, number)) != NULL;
+	}
+	return whole;
 }
 
 namespace f32

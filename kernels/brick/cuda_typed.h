@@ -3,9 +3,11 @@
 typedef real lanes;
 enum { STRIP_PITCH = 1 };
 
-KERNEL_INLINE lanes load(const real *from)
+typedef const real *view; /* in the window */
+
+KERNEL_INLINE lanes input(view u, int radius, int dz, int dy, int dx)
 {
-	return *from;
+	return u[WINDOW_DISTANCE(radius, dz, dy, dx)];
 }
 
 KERNEL_INLINE lanes rectify(lanes u)
@@ -116,9 +118,13 @@ KERNEL_INLINE void apply(const struct kernel_call *call, enum stencil stencil, r
 
 	const uint32_t tiles = tiles_in_brick(&job.layout);
 	const uint64_t count = (uint64_t)brick_interior_count(&job.layout) * tiles;
+	uint32_t placed = UINT32_MAX;
 	for (uint64_t item = block_number(); item < count; item += block_count()) {
-		uint32_t brick = (uint32_t)(item / tiles), part = (uint32_t)(item % tiles);
-		if (tile_look_up(&tile, &job, stencil, brick, part)) {
+		uint32_t brick = (uint32_t)(tiles == 1 ? item : item / tiles),
+			 part = (uint32_t)(item - (uint64_t)brick * tiles);
+		if (part != placed)
+			tile_place(&tile, &job.layout, placed = part);
+		if (__syncthreads_and(tile_look_up(&tile, &job, stencil_is_cube(stencil), brick))) {
 			fetch_window(&tile, window + WINDOW_ORIGIN(radius), stencil_is_cube(stencil), radius);
 			__syncthreads();
 			compute_strips(&tile, window + WINDOW_ORIGIN(radius), coefficients, stencil);

@@ -1,57 +1,60 @@
 /* The arithmetic of the stencils, for both compilers and both types. It is included once per type, after
  * tile.h and these:
  *
- *   real                          float or double
- *   lanes                         neighbours along x: a vector of them on the CPU, and one in a CUDA thread
- *   STRIP_PITCH                   from one of a strip's outputs to the next, in lanes
- *   load(), rectify(), absolute() a read from the window, max(u, 0) and |u|
+ *   real                   float or double
+ *   lanes                  neighbours along x: a vector of them on the CPU, and one in a CUDA thread
+ *   view, input()          a place in the input, and the lanes at some distance from it
+ *   rectify(), absolute()  max(u, 0) and |u|
+ *   STRIP_PITCH            from one of a strip's outputs to the next, in lanes
  *
- * Each function computes a strip: the BRICK_TILE outputs that follow each other along y from `u` on. They
- * share most of their inputs, which then stay in registers. */
+ * A strip is the BRICK_TILE outputs that follow each other along y from `u` on. They share most of their
+ * inputs, which then stay in registers. */
 
-KERNEL_INLINE lanes input(const real *u, int radius, int dz, int dy, int dx)
-{
-	return load(u + dz * WINDOW_PLANE(radius) + dy * WINDOW_ROW(radius) + dx);
-}
-
-KERNEL_INLINE void strip_star7(const real *u, const real *c, bool conditional, lanes *out)
+KERNEL_INLINE lanes weighted_star(view u, int y, const real *c, bool conditional)
 {
 	const int dx[] = { 0, 1, -1, 0, 0, 0, 0 };
 	const int dy[] = { 0, 0, 0, 1, -1, 0, 0 };
 	const int dz[] = { 0, 0, 0, 0, 0, 1, -1 };
+	lanes terms[7];
 	UNROLLED
-	for (int y = 0; y < BRICK_TILE; y++) {
-		lanes terms[7];
-		UNROLLED
-		for (int t = 0; t < 7; t++) {
-			lanes value = input(u, 1, dz[t], y + dy[t], dx[t]);
-			terms[t] = c[t] * (conditional ? rectify(value) : value);
-		}
-		lanes sum =
-			(terms[0] + (terms[1] + terms[2])) + ((terms[3] + terms[4]) + (terms[5] + terms[6]));
-		out[y * STRIP_PITCH] = conditional ? absolute(sum) : sum;
+	for (int t = 0; t < 7; t++) {
+		lanes value = input(u, 1, dz[t], y + dy[t], dx[t]);
+		terms[t] = c[t] * (conditional ? rectify(value) : value);
 	}
+	lanes sum = (terms[0] + (terms[1] + terms[2])) + ((terms[3] + terms[4]) + (terms[5] + terms[6]));
+	return conditional ? absolute(sum) : sum;
 }
 
 /* `weights` are those of the centre and of each distance. */
-KERNEL_INLINE void strip_star(const real *u, int radius, const double *weights, lanes *out)
+KERNEL_INLINE lanes symmetric_star(view u, int y, int radius, const double *weights)
 {
+	lanes sum = (real)weights[0] * input(u, radius, 0, y, 0);
 	UNROLLED
-	for (int y = 0; y < BRICK_TILE; y++) {
-		lanes sum = (real)weights[0] * input(u, radius, 0, y, 0);
-		UNROLLED
-		for (int r = 1; r <= radius; r++) {
-			lanes along_x = input(u, radius, 0, y, -r) + input(u, radius, 0, y, r);
-			lanes along_y = input(u, radius, 0, y - r, 0) + input(u, radius, 0, y + r, 0);
-			lanes along_z = input(u, radius, -r, y, 0) + input(u, radius, r, y, 0);
-			sum += (real)weights[r] * (along_x + along_y + along_z);
-		}
-		out[y * STRIP_PITCH] = sum;
+	for (int r = 1; r <= radius; r++) {
+		lanes along_x = input(u, radius, 0, y, -r) + input(u, radius, 0, y, r);
+		lanes along_y = input(u, radius, 0, y - r, 0) + input(u, radius, 0, y + r, 0);
+		lanes along_z = input(u, radius, -r, y, 0) + input(u, radius, r, y, 0);
+		sum += (real)weights[r] * (along_x + along_y + along_z);
 	}
+	return sum;
+}
+
+/* One output of a strip, for any stencil but the cubes. */
+KERNEL_INLINE lanes star(enum stencil stencil, view u, int y, const real *coefficients)
+{
+	const double sym7[] = { 0.4, 0.1 }, star13[] = { 0.4, 0.07, 0.03 };
+	const double star25[] = { 0.1, 0.06, 0.045, 0.03, 0.015 };
+	if (stencil == STENCIL_sym7)
+		return symmetric_star(u, y, 1, sym7);
+	if (stencil == STENCIL_star13)
+		return symmetric_star(u, y, 2, star13);
+	if (stencil == STENCIL_star25)
+		return symmetric_star(u, y, 4, star25);
+	return weighted_star(u, y, coefficients, stencil == STENCIL_cond7);
 }
 
 /* A line along y at a time, so that only three coefficients need registers. */
-KERNEL_INLINE void strip_cube27(const real *u, const real *c, lanes *out)
+KERNEL_INLINE void strip_cube27(view u, const real *c, lanes *out)
 {
 	lanes sums[BRICK_TILE] = { 0 };
 	for (int dz = -1; dz <= 1; dz++) {
@@ -71,7 +74,7 @@ KERNEL_INLINE void strip_cube27(const real *u, const real *c, lanes *out)
 }
 
 /* The sum of the points of slice `y` at |dz| = a and |dx| = b. */
-KERNEL_INLINE lanes mirrored(const real *u, int y, int a, int b)
+KERNEL_INLINE lanes mirrored(view u, int y, int a, int b)
 {
 	lanes left = a ? input(u, 2, -a, y, -b) + input(u, 2, a, y, -b) : input(u, 2, 0, y, -b);
 	if (b == 0)
@@ -80,7 +83,7 @@ KERNEL_INLINE lanes mirrored(const real *u, int y, int a, int b)
 }
 
 /* The 25 points of a slice across y fall into six rings of equal weight, whose sums serve five outputs. */
-KERNEL_INLINE void strip_cube125(const real *u, lanes *out)
+KERNEL_INLINE void strip_cube125(view u, lanes *out)
 {
 	enum { RINGS = 6, SLICES = BRICK_TILE + 4 };
 	const int near[RINGS] = { 0, 0, 0, 1, 1, 2 }, far[RINGS] = { 0, 1, 2, 1, 2, 2 };
@@ -109,29 +112,15 @@ KERNEL_INLINE void strip_cube125(const real *u, lanes *out)
 	}
 }
 
-KERNEL_INLINE void stencil_strip(enum stencil stencil, const real *u, const real *coefficients, lanes *out)
+KERNEL_INLINE void stencil_strip(enum stencil stencil, view u, const real *coefficients, lanes *out)
 {
-	const double sym7[] = { 0.4, 0.1 }, star13[] = { 0.4, 0.07, 0.03 };
-	const double star25[] = { 0.1, 0.06, 0.045, 0.03, 0.015 };
-	switch (stencil) {
-	case STENCIL_star7:
-	case STENCIL_cond7:
-		strip_star7(u, coefficients, stencil == STENCIL_cond7, out);
-		break;
-	case STENCIL_cube27:
+	if (stencil == STENCIL_cube27) {
 		strip_cube27(u, coefficients, out);
-		break;
-	case STENCIL_sym7:
-		strip_star(u, 1, sym7, out);
-		break;
-	case STENCIL_star13:
-		strip_star(u, 2, star13, out);
-		break;
-	case STENCIL_star25:
-		strip_star(u, 4, star25, out);
-		break;
-	case STENCIL_cube125:
+	} else if (stencil == STENCIL_cube125) {
 		strip_cube125(u, out);
-		break;
+	} else {
+		UNROLLED
+		for (int y = 0; y < BRICK_TILE; y++)
+			out[y * STRIP_PITCH] = star(stencil, u, y, coefficients);
 	}
 }

@@ -21,6 +21,7 @@
 
 /* Where the tile's first element is. */
 #define WINDOW_ORIGIN(radius) (((radius) * (WINDOW_PLANE(radius) + WINDOW_ROW(radius) + 1) + 7) / 8 * 8)
+#define WINDOW_DISTANCE(radius, dz, dy, dx) ((dz)*WINDOW_PLANE(radius) + (dy)*WINDOW_ROW(radius) + (dx))
 #define WINDOW_LENGTH(radius) (8 + WINDOW_PLANE(radius) * (BRICK_TILE + 2 * (radius)))
 
 KERNEL_INLINE uint32_t tiles_along(const struct brick_axis *axis)

@@ -16,7 +16,9 @@ def random_field(*shape):
 
 def periodic_cube27(field):
     steps = itertools.product((-1, 0, 1), repeat=3)
-    return sum(c * np.roll(field, np.negative(step), (0, 1, 2)) for c, step in zip(COEFF.flat, steps, strict=True))
+    return sum(
+        c * np.roll(field, np.negative(step), (0, 1, 2)) for c, step in zip(COEFF.flat, steps, strict=True)
+    )
 
 
 def periodic_adjacency(grid):
@@ -31,14 +33,18 @@ def test_a_periodic_table_needs_no_ghosts(any_daemon, shape, fold):
     field = random_field(*np.multiply(shape, grid.shape))
     options = ["--brick", ",".join(map(str, shape)), "--fold", fold, "--ghost", 0, "--coeff", COEFF]
     tables = ["--grid", grid, "--adjacency", periodic_adjacency(grid)]
-    close(brick(any_daemon, "stencil", "cube27", field, *options, *tables), periodic_cube27(field), atol=1e-14)
+    close(
+        brick(any_daemon, "stencil", "cube27", field, *options, *tables), periodic_cube27(field), atol=1e-14
+    )
 
 
 @pytest.mark.parametrize("name", ["cond7", "star13", "star25", "cube125"])
 def test_bricks_of_several_tiles_give_the_same_bits(any_daemon, daemon, name):
     field, options = random_field(36, 36, 36), ["--ghost", 12, "--coeff", COEFF]
     expected = brick(daemon, "stencil", name, field, "--brick", 4, *options)
-    np.testing.assert_array_equal(brick(any_daemon, "stencil", name, field, "--brick", 12, *options), expected)
+    np.testing.assert_array_equal(
+        brick(any_daemon, "stencil", name, field, "--brick", 12, *options), expected
+    )
 
 
 @pytest.mark.parametrize("steps", [2, 3])
@@ -108,5 +114,7 @@ def test_mistakes_are_named_before_a_daemon_is_needed(tmp_path, line, status, me
 
 def test_an_input_is_never_replaced(daemon, tmp_path):
     np.save(tmp_path / "cube.npy", np.ones((8, 8, 8)))
-    gpuctl("brick", "pack", "cube.npy", "-o", "cube.npy", "--force", "--socket", daemon, status=1, cwd=tmp_path)
+    gpuctl(
+        "brick", "pack", "cube.npy", "-o", "cube.npy", "--force", "--socket", daemon, status=1, cwd=tmp_path
+    )
     assert np.load(tmp_path / "cube.npy").shape == (8, 8, 8)

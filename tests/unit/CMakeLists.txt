@@ -16,4 +16,10 @@ if(GPUJOB_CUDASIM)
   set_tests_properties(unit.cms.cuda PROPERTIES LABELS "unit;cuda" TIMEOUT 300
     ENVIRONMENT GPUJOB_TEST_BACKEND=cuda FAIL_REGULAR_EXPRESSION "cudasim\\[")
 endif()
-gpujob_unit_test(brick kernels)
+gpujob_unit_test(brick backends)
+target_sources(test-brick PRIVATE backend_rig.c brick_model.c)
+if(GPUJOB_CUDASIM)
+  add_test(NAME unit.brick.cuda COMMAND ${GPUJOB_CUDASIM} --seed 2 -- $<TARGET_FILE:test-brick> --jobs 1)
+  set_tests_properties(unit.brick.cuda PROPERTIES LABELS "unit;cuda" TIMEOUT 300
+    ENVIRONMENT GPUJOB_TEST_BACKEND=cuda FAIL_REGULAR_EXPRESSION "cudasim\\[")
+endif()

@@ -1,7 +1,8 @@
-/* The CPU entries of the brick kernels, at each instruction set, against a scalar model of the rules. */
-#include "kernels/brick/brick.h"
+/* The brick kernels against a scalar model: at each instruction set, or on the CUDA back end. */
+#include "kernels/brick/layout.h"
 #include "kernels/isa.h"
 #include "kernels/table.h"
+#include "tests/unit/brick_model.h"
 
 #include <criterion/criterion.h>
 #include <math.h>
@@ -13,181 +14,6 @@
 #define X(name, radius) #name,
 static const char *const stencil_names[] = { BRICK_STENCILS(X) };
 #undef X
-
-static uint32_t random_below(uint32_t limit)
-{
-	static uint64_t state = 1;
-	state = state * 6364136223846793005U + 1442695040888963407U;
-	return (uint32_t)(state >> 32) % limit;
-}
-
-/* ---- arrays of either type, which end where their allocation does ---- */
-
-struct reals {
-	char *memory, *data;
-	size_t count, item;
-};
-
-static double get(struct reals array, size_t i)
-{
-	return array.item == sizeof(float) ? ((float *)array.data)[i] : ((double *)array.data)[i];
-}
-
-static void set(struct reals array, size_t i, double value)
-{
-	if (array.item == sizeof(float))
-		((float *)array.data)[i] = (float)value;
-	else
-		((double *)array.data)[i] = value;
-}
-
-/* `skew` elements past a cache line. */
-static struct reals random_reals(size_t count, size_t item, size_t skew)
-{
-	void *memory;
-	cr_assert_eq(posix_memalign(&memory, 64, (skew + count) * item), 0);
-	struct reals array = { memory, (char *)memory + skew * item, count, item };
-	for (size_t i = 0; i < count; i++)
-		set(array, i, random_below(1U << 30) / 0x1p29 - 1);
-	return array;
-}
-
-static struct reals copy_of(struct reals array)
-{
-	struct reals copy =
-		random_reals(array.count, array.item, (size_t)(array.data - array.memory) / array.item);
-	memcpy(copy.data, array.data, array.count * array.item);
-	return copy;
-}
-
-static bool same_bits(struct reals a, struct reals b)
-{
-	return memcmp(a.data, b.data, a.count * a.item) == 0;
-}
-
-/* ---- the model ---- */
-
-struct setup {
-	size_t item, skew;
-	int brick[AXES], fold[AXES], size[AXES], ghost[AXES];
-	int step, offset, in_offset;
-	uint32_t *grid;
-};
-
-static int volume(const struct setup *s)
-{
-	return s->brick[0] * s->brick[1] * s->brick[2];
-}
-
-static int whole(const struct setup *s, int axis)
-{
-	return s->size[axis] + 2 * s->ghost[axis];
-}
-
-static int across(const struct setup *s, int axis)
-{
-	return whole(s, axis) / s->brick[axis];
-}
-
-static size_t brick_count(const struct setup *s)
-{
-	return (size_t)across(s, 0) * (size_t)across(s, 1) * (size_t)across(s, 2);
-}
-
-/* Of an element in storage, without the field's offset. Coordinates start in the ghosts, and wrap round. */
-static size_t address(const struct setup *s, int z, int y, int x)
-{
-	int at[AXES] = { z, y, x }, position = 0, vector = 0, lane = 0, lanes = 1;
-	for (int a = 0; a < AXES; a++) {
-		int c = (at[a] + whole(s, a)) % whole(s, a), inside = c % s->brick[a];
-		position = position * across(s, a) + c / s->brick[a];
-		vector = vector * (s->brick[a] / s->fold[a]) + inside / s->fold[a];
-		lane = lane * s->fold[a] + inside % s->fold[a];
-		lanes *= s->fold[a];
-	}
-	return (s->grid ? s->grid[position] : (size_t)position) * (size_t)s->step +
-	       (size_t)(vector * lanes + lane);
-}
-
-static double cube125_weight(int dz, int dy, int dx)
-{
-	/* By how many of the three distances are 1, and how many are 2. */
-	static const double weights[4][4] = {
-		{ 0.1, 0.03, 0.004, 0.001 }, { 0.04, 0.006, 0.003 }, { 0.01, 0.002 }, { 0.005 }
-	};
-	return weights[(abs(dz) == 1) + (abs(dy) == 1) + (abs(dx) == 1)]
-		      [abs(dz) / 2 + abs(dy) / 2 + abs(dx) / 2];
-}
-
-static double weight(enum stencil stencil, struct reals c, int dz, int dy, int dx)
-{
-	static const double stars[][5] = { [STENCIL_sym7] = { 0.4, 0.1 },
-					   [STENCIL_star13] = { 0.4, 0.07, 0.03 },
-					   [STENCIL_star25] = { 0.1, 0.06, 0.045, 0.03, 0.015 } };
-	if (stencil == STENCIL_cube125)
-		return cube125_weight(dz, dy, dx);
-	if (stencil == STENCIL_cube27)
-		return get(c, 9 * (dz + 1) + 3 * (dy + 1) + dx + 1);
-	if (!!dz + !!dy + !!dx > 1)
-		return 0;
-	if (stencil == STENCIL_star7 || stencil == STENCIL_cond7)
-		return get(c, (dx ? 1 : dy ? 3 : dz ? 5 : 0) + (dz + dy + dx < 0));
-	return stars[stencil][abs(dz + dy + dx)];
-}
-
-struct term {
-	int dz, dy, dx;
-	double weight;
-};
-
-static size_t list_terms(enum stencil stencil, struct reals c, struct term *terms)
-{
-	size_t count = 0;
-	for (int r = stencil_radius(stencil), dz = -r; dz <= r; dz++)
-		for (int dy = -r; dy <= r; dy++)
-			for (int dx = -r; dx <= r; dx++)
-				if (weight(stencil, c, dz, dy, dx) != 0)
-					terms[count++] =
-						(struct term){ dz, dy, dx, weight(stencil, c, dz, dy, dx) };
-	return count;
-}
-
-#define EACH_INSIDE(s, axis, c) \
-	for (int(c) = (s)->ghost[axis]; (c) < (s)->ghost[axis] + (s)->size[axis]; (c)++)
-#define EACH_INTERIOR_POINT(s, z, y, x) \
-	EACH_INSIDE(s, AXIS_Z, z) EACH_INSIDE(s, AXIS_Y, y) EACH_INSIDE(s, AXIS_X, x)
-
-static void model_stencil(const struct setup *s, enum stencil stencil, struct reals c, struct reals in,
-			  struct reals out)
-{
-	struct term terms[125];
-	size_t count = list_terms(stencil, c, terms);
-	EACH_INTERIOR_POINT(s, z, y, x)
-	{
-		double sum = 0;
-		for (const struct term *t = terms; t < terms + count; t++) {
-			double u = get(in, s->in_offset + address(s, z + t->dz, y + t->dy, x + t->dx));
-			sum += t->weight * (stencil == STENCIL_cond7 ? fmax(u, 0) : u);
-		}
-		set(out, s->offset + address(s, z, y, x), stencil == STENCIL_cond7 ? fabs(sum) : sum);
-	}
-}
-
-/* A table in which opposite faces meet. */
-static uint32_t *periodic_adjacency(const struct setup *s)
-{
-	uint32_t *table = malloc(brick_count(s) * BRICK_NEIGHBOURS * sizeof *table);
-	const int *d = s->brick;
-	for (int z = 0; z < whole(s, 0); z += d[0])
-		for (int y = 0; y < whole(s, 1); y += d[1])
-			for (int x = 0; x < whole(s, 2); x += d[2])
-				for (int n = 0; n < BRICK_NEIGHBOURS; n++)
-					table[address(s, z, y, x) / s->step * BRICK_NEIGHBOURS + n] =
-						address(s, z + (n / 9 - 1) * d[0], y + (n / 3 % 3 - 1) * d[1],
-							x + (n % 3 - 1) * d[2]) /
-						s->step;
-	return table;
-}
 
 /* ---- calling the kernels ---- */
 
@@ -207,12 +33,14 @@ static struct setup random_setup(int radius, bool ghosts)
 	static const int extents[] = { 8, 8, 8, 8, 8, 8, 1, 2, 3, 4, 4, 6, 9, 12, 16, 24 };
 	struct setup s = { .item = random_below(2) ? sizeof(float) : sizeof(double),
 			   .skew = random_below(3) };
+	const bool usual = random_below(3) == 0; /* the default layout, which has a path of its own */
 	for (int a = 0; a < AXES; a++) {
 		do
-			s.brick[a] = extents[random_below(COUNT(extents) - (a == AXIS_X ? 0 : 2))];
+			s.brick[a] =
+				usual ? 8 : extents[random_below(COUNT(extents) - (a == AXIS_X ? 0 : 2))];
 		while (s.brick[a] < radius);
 		do
-			s.fold[a] = random_below(3) ? 1 + (int)random_below(s.brick[a]) : 1;
+			s.fold[a] = !usual && random_below(3) ? 1 + (int)random_below(s.brick[a]) : 1;
 		while (s.brick[a] % s.fold[a]);
 		s.size[a] = s.brick[a] * (1 + (int)random_below(s.brick[a] < 8 ? 3 : 2));
 		s.ghost[a] = ghosts ? s.brick[a] * (s.brick[a] < 4 ? 2 : 1) : 0;
@@ -277,14 +105,76 @@ static const struct kernel *typed_kernel(const char *verb, size_t item)
 	return kernel_named(name);
 }
 
+static bool on_gpu(void)
+{
+	return rig_backend() != &cpu_backend;
+}
+
+/* The ways to run a kernel are the instruction sets, or else the first of them and the GPU. */
+static unsigned last_way(void)
+{
+	return on_gpu() ? 1 : kernel_isa_best();
+}
+
+static void open_rig(void)
+{
+	rig_open(1);
+}
+
+TestSuite(brick, .init = open_rig, .fini = rig_close);
+
+static uint64_t array_bytes(const struct kernel *kernel, const struct kernel_call *call, unsigned param)
+{
+	const char *shape = kernel->params[param].shape;
+	uint64_t item = strcmp(kernel->params[param].type, "f64") == 0 ? 8 : 4;
+	for (unsigned dim = 0; kernel->dims[dim]; dim++)
+		if (strcmp(shape, kernel->dims[dim]) == 0)
+			return call->dims[dim] * item;
+	if (param == BRICK_COEFF)
+		return strtoull(shape, NULL, 10) * item;
+	return (param == BRICK_ADJACENCY ? call->dims[BRICK_ADJACENCY_ROWS] : brick_table_rows(call)) *
+	       BRICK_NEIGHBOURS * item;
+}
+
+/* Each array gets a mapping of its own, whose ends the simulator guards. */
+static uint64_t run_on_gpu(const struct kernel *kernel, const struct kernel_call *call)
+{
+	static const struct kernel_grid grids[] = {
+		{ { 0 }, { 0 } }, { { 1 }, { 1 } }, { { 2, 1, 3 }, { 5, 3, 2 } }, { { 3 }, { 200 } }
+	};
+	struct task task = rig_kernel_task(kernel->name, 0);
+	struct memory memories[KERNEL_MAX_PARAMS];
+	struct error err;
+	task.call = *call;
+	task.grid = grids[random_below(COUNT(grids))];
+	for (unsigned i = 0; i < task.operand_count; i++) {
+		if (!kernel->params[i].access || !call->args[i].data)
+			continue;
+		task.operands[i].size = array_bytes(kernel, call, i);
+		task.operands[i].memory = &memories[i];
+		cr_assert_eq(rig_region(&memories[i], task.operands[i].size, &err), 0, "%s", err.message);
+		memories[i].in_place = true;
+		memcpy(memories[i].host, call->args[i].data, memories[i].size);
+	}
+	cr_assert_eq(rig_run(&task, &err), 0, "%s", err.message);
+	for (unsigned i = 0; i < task.operand_count; i++)
+		if (task.operands[i].memory) {
+			memcpy(call->args[i].data, memories[i].host, memories[i].size);
+			rig_region_free(&memories[i]);
+		}
+	return task.results[BRICK_SKIPPED];
+}
+
 /* Returns how many bricks were skipped. */
-static uint64_t run(const struct kernel *kernel, struct kernel_call call, unsigned isa)
+static uint64_t run(const struct kernel *kernel, struct kernel_call call, unsigned way)
 {
 	uint64_t results[KERNEL_MAX_RESULTS] = { 0 };
 	call.results = results;
 	cr_assert_null(kernel->check(&call), "%s", kernel->check(&call));
+	if (on_gpu() && way == 1)
+		return run_on_gpu(kernel, &call);
 	for (unsigned count = 1 + random_below(3), i = 0; i < count; i++)
-		kernel->cpu[isa](&call, (struct kernel_share){ .index = i, .count = count });
+		kernel->cpu[way](&call, (struct kernel_share){ .index = i, .count = count });
 	return results[BRICK_SKIPPED];
 }
 
@@ -295,13 +185,13 @@ static void check_stencil(const struct setup *s, enum stencil stencil, uint32_t 
 	struct reals in = apart ? random_storage(s) : copy_of(before), expected = copy_of(before),
 		     first = { 0 };
 	model_stencil(s, stencil, c, in, expected);
-	for (unsigned isa = 0; isa <= kernel_isa_best(); isa++) {
+	for (unsigned way = 0; way <= last_way(); way++) {
 		struct reals storage = copy_of(before);
 		struct kernel_call call = stencil_call(s, storage, c, adjacency);
 		if (apart)
 			give_array(&call, in);
-		cr_assert_eq(run(typed_kernel(stencil_names[stencil], s->item), call, isa), 0);
-		cr_assert(isa == 0 || same_bits(storage, first), "%s differs", kernel_isa_names[isa]);
+		cr_assert_eq(run(typed_kernel(stencil_names[stencil], s->item), call, way), 0);
+		cr_assert(way == 0 || same_bits(storage, first), "way %u differs", way);
 		free(first.memory);
 		first = storage;
 	}
@@ -319,7 +209,7 @@ static void check_stencil(const struct setup *s, enum stencil stencil, uint32_t 
 
 Test(brick, stencils_follow_the_model_in_any_layout)
 {
-	for (int round = 0; round < 140; round++) {
+	for (int round = 0; round < 210; round++) {
 		enum stencil stencil = round % COUNT(stencil_names);
 		bool ghosts = random_below(3);
 		struct setup s = random_setup(stencil_radius(stencil), ghosts);
@@ -353,13 +243,13 @@ Test(brick, a_large_field_gives_the_bits_of_a_small_one)
 		const size_t bricks = brick_count(&s), half = 512 * s.item;
 		uint32_t *adjacency = periodic_adjacency(&s);
 		char *data = aligned_alloc(64, 2 * half * bricks);
-		for (unsigned isa = 0; isa <= kernel_isa_best(); isa++) {
+		for (unsigned way = 0; way <= (on_gpu() ? 0 : last_way()); way++) {
 			for (size_t b = 0; b < 2 * bricks; b++)
 				memcpy(data + b * half, one.data + half, half);
 			run(kernel,
 			    stencil_call(&s, (struct reals){ data, data, 1024 * bricks, s.item }, c,
 					 adjacency),
-			    isa);
+			    way);
 			size_t b = 0;
 			while (b < bricks && memcmp(data + 2 * b * half, one.data, 2 * half) == 0)
 				b++;
@@ -372,7 +262,7 @@ Test(brick, a_large_field_gives_the_bits_of_a_small_one)
 	}
 }
 
-static void check_conversion(const struct setup *s, bool packing, unsigned isa)
+static void check_conversion(const struct setup *s, bool packing, unsigned way)
 {
 	struct reals storage = random_storage(s);
 	struct kernel_call call = call_for(s, storage);
@@ -392,7 +282,7 @@ static void check_conversion(const struct setup *s, bool packing, unsigned isa)
 		set(expected, packing ? stored : plain, packing ? get(array, plain) : get(storage, stored));
 	}
 	give_array(&call, array);
-	cr_assert_eq(run(typed_kernel(packing ? "pack" : "unpack", s->item), call, isa), 0);
+	cr_assert_eq(run(typed_kernel(packing ? "pack" : "unpack", s->item), call, way), 0);
 	cr_assert(same_bits(packing ? storage : array, expected));
 	free(storage.memory);
 	free(array.memory);
@@ -403,7 +293,7 @@ Test(brick, conversions_move_the_interior_and_nothing_else)
 {
 	for (unsigned round = 0; round < 120; round++) {
 		struct setup s = random_setup(1, random_below(2));
-		check_conversion(&s, random_below(2), round % (kernel_isa_best() + 1));
+		check_conversion(&s, random_below(2), round % (last_way() + 1));
 		free(s.grid);
 	}
 }
@@ -419,20 +309,20 @@ Test(brick, a_wrong_entry_skips_the_bricks_that_need_it)
 	adjacency[26 * BRICK_NEIGHBOURS + 12] = 60;
 	adjacency[27 * BRICK_NEIGHBOURS + 0] = UINT32_MAX; /* a corner */
 	adjacency[0 * BRICK_NEIGHBOURS + 14] = UINT32_MAX; /* of a ghost */
-	cr_expect_eq(run(star, call, kernel_isa_best()), 1);
-	cr_expect_eq(run(cube, call, kernel_isa_best()), 2);
+	cr_expect_eq(run(star, call, last_way()), 1);
+	cr_expect_eq(run(cube, call, last_way()), 2);
 	cr_expect_arr_eq(storage.data + 26 * 1024 * s.item, before.data + 26 * 1024 * s.item, 512 * s.item);
 	call.dims[BRICK_ADJACENCY_ROWS] = 32; /* the interior's last two are 32 and 33 */
-	cr_expect_eq(run(star, call, kernel_isa_best()), 3);
+	cr_expect_eq(run(star, call, last_way()), 3);
 
 	shuffle_grid(&s);
 	s.grid[26] = 60;
-	cr_expect_eq(run(star, stencil_call(&s, storage, c, NULL), kernel_isa_best()), 3);
+	cr_expect_eq(run(star, stencil_call(&s, storage, c, NULL), last_way()), 3);
 	call = call_for(&s, storage);
 	before.count = 24 * 32 * 40;
 	give_array(&call, before);
-	cr_expect_eq(run(typed_kernel("pack", s.item), call, kernel_isa_best()), 1);
-	cr_expect_eq(run(typed_kernel("unpack", s.item), call, kernel_isa_best()), 1);
+	cr_expect_eq(run(typed_kernel("pack", s.item), call, last_way()), 1);
+	cr_expect_eq(run(typed_kernel("unpack", s.item), call, last_way()), 1);
 	free(s.grid);
 	free(adjacency);
 	free(before.memory);
@@ -450,17 +340,17 @@ Test(brick, the_default_table_runs_on_past_the_faces)
 	for (int a = 0; a < AXES; a++)
 		call.args[BRICK_TABLE_BRICKS + a].integer = across(&s, a);
 	const struct kernel *kernel = kernel_named("brick.adjacency");
-	cr_expect_eq(run(kernel, call, kernel_isa_best()), 0);
+	cr_expect_eq(run(kernel, call, last_way()), 0);
 	cr_expect_arr_eq(table[4], corner, sizeof corner);
 
 	shuffle_grid(&s);
 	call.args[BRICK_TABLE_GRID].data = s.grid;
 	call.dims[BRICK_GRID_LENGTH] = COUNT(table);
 	uint32_t *periodic = periodic_adjacency(&s), interior = s.grid[26];
-	cr_expect_eq(run(kernel, call, kernel_isa_best()), 0);
+	cr_expect_eq(run(kernel, call, last_way()), 0);
 	cr_expect_arr_eq(table[interior], periodic + interior * BRICK_NEIGHBOURS, sizeof corner);
 	s.grid[7] = 60;
-	cr_expect_eq(run(kernel, call, kernel_isa_best()), 1);
+	cr_expect_eq(run(kernel, call, last_way()), 1);
 	free(periodic);
 	free(s.grid);
 }
