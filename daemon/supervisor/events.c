@@ -62,16 +62,28 @@ static struct allowance {
 	unsigned logged, left_out;
 } allowances[EVENT_KIND_COUNT];
 
-static int tell_left_out(sd_event_source *timer, uint64_t time, void *data)
+static void tell_left_out(struct allowance *allowance)
 {
-	struct allowance *allowance = data;
+	if (!allowance->left_out)
+		return;
 	char message[128];
 	snprintf(message, sizeof message,
 		 "%u more \"%s\" events were not logged; `gpuctl events` has the latest", allowance->left_out,
 		 kinds[allowance - allowances].name);
 	log_write(kinds[allowance - allowances].priority, message, NULL);
 	allowance->left_out = 0;
+}
+
+static int on_interval_end(sd_event_source *timer, uint64_t time, void *allowance)
+{
+	tell_left_out(allowance);
 	return 0;
+}
+
+void events_stop(void)
+{
+	for (size_t kind = 0; kind < EVENT_KIND_COUNT; kind++)
+		tell_left_out(&allowances[kind]);
 }
 
 static bool may_log(enum event_kind kind)
@@ -85,7 +97,7 @@ static bool may_log(enum event_kind kind)
 	if (allowance->logged++ < LOG_BURST)
 		return true;
 	if (allowance->left_out++ == 0)
-		supervisor_after(NULL, allowance->since + LOG_INTERVAL - now, tell_left_out, allowance);
+		supervisor_after(NULL, allowance->since + LOG_INTERVAL - now, on_interval_end, allowance);
 	return false;
 }
 

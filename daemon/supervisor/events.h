@@ -32,3 +32,6 @@ void event_refusal(const struct client *client, const struct error *why);
 
 /* It is leaving, so it no longer waits for events. */
 void events_forget(struct client *client);
+
+/* Logs how many events the rate limit still holds back. */
+void events_stop(void);

@@ -208,6 +208,7 @@ int supervisor_main(void)
 	relays_flush();
 	router_stop();
 	clients_stop();
+	events_stop();
 	listeners_close(config.socket, &listeners);
 	json_decref(supervisor.kernels_by_name);
 	json_decref(supervisor.kernels);
