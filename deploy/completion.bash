@@ -1,16 +1,16 @@
 # shellcheck shell=bash
 # Completes gpuctl and gpujobd from what their --help prints, so it knows every command and option.
 
-# usage: _gpujob_terms HEADING COMMAND...
-# Prints the terms that the help lists under the headings that match: "jungfrau convert", "-o, --output FILE".
+# usage: _gpujob_terms COMMAND...
+# Prints the terms that its help lists, such as "jungfrau convert" and "-o, --output FILE".
 _gpujob_terms() {
-	"${@:2}" --help 2>/dev/null | sed -nE "/^($1).*:\$/,/^\$/ s/^  ([^ ]+( [^ ]+)*).*/\\1/p"
+	"$@" --help 2>/dev/null | sed -nE 's/^  ([^ ]+( [^ ]+)*).*/\1/p'
 }
 
 _gpujob() {
 	local program=${1/#\~/$HOME} current=$2 previous=$3 command='' word term choices=()
 	local -a commands words
-	mapfile -t commands < <(_gpujob_terms Commands "$program")
+	mapfile -t commands < <(_gpujob_terms "$program" | grep -v '^-')
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		for term in "${commands[@]}"; do
 			[[ "$term " == "$command$word "* ]] && command+="$word " && break
@@ -26,9 +26,8 @@ _gpujob() {
 			mapfile -t COMPREPLY < <(compgen -W "${term//|/ }" -- "$current")
 			return 0
 		fi
-		term=--${term#*--}
-		[[ $current == -* ]] && choices+=("${term%% *}")
-	done < <(_gpujob_terms 'Options|Settings' "$program" "${words[@]}")
+		[[ $current == -* && $term == -* ]] && term=--${term#*--} && choices+=("${term%% *}")
+	done < <(_gpujob_terms "$program" "${words[@]}")
 
 	for term in "${commands[@]}"; do
 		[[ $term == "$command"?* ]] && term=${term#"$command"} && choices+=("${term%% *}")

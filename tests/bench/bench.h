@@ -45,3 +45,4 @@ bench_case bench_upload;                                  /* upload.c */
 bench_case bench_chaos;                                   /* chaos.c */
 bench_case bench_fairness;                                /* fairness.c */
 bench_case bench_idle_clients;                            /* idle.c */
+bench_case bench_polled;                                  /* polled.c */

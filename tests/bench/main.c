@@ -31,6 +31,7 @@ static const struct bench_case_row {
 	{ "upload", "1 MiB frames from eight processes", .run = bench_upload, .needs_gpu = true },
 	{ "fairness", "a 2 kHz client's p99 beside a flood of large jobs", .run = bench_fairness },
 	{ "idle-clients", "empty jobs beside 255 idle clients", .run = bench_idle_clients },
+	{ "polled", "a stream of frames while the status is polled at 10 Hz", .run = bench_polled },
 	{ "chaos", "faults and kills, always in a daemon of its own", .run = bench_chaos,
 	  .only_if_named = true },
 };

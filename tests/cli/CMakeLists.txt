@@ -21,3 +21,14 @@ gpujob_pytest(cli.run FILES test_run.py LABELS system cuda)
 gpujob_pytest(cli.cms FILES test_cms.py LABELS system)
 gpujob_pytest(cli.brick FILES test_brick.py LABELS system)
 gpujob_pytest(cli.plugins FILES test_plugins.py LABELS system cuda)
+
+add_library(fake_nvml MODULE fake_nvml.c)
+set_target_properties(fake_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1 C_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/fake-nvml)
+target_compile_options(fake_nvml PRIVATE -Wno-missing-prototypes)
+gpujob_pytest(cli.operate FILES test_operate.py LABELS system cuda)
+gpujob_pytest(cli.service FILES test_service.py LABELS system)
+# A program without the sanitizers could not load the library.
+if(NOT GPUJOB_SANITIZE)
+  gpujob_pytest(cli.install FILES test_install.py LABELS system)
+endif()

@@ -6,7 +6,7 @@ import select
 import socket
 import subprocess
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -120,3 +120,12 @@ class Simulation:
 def sim(tmp_path_factory: pytest.TempPathFactory) -> Simulation:
     """An odd shape, and enough frames to go round the ring of batches and end on a short one."""
     return Simulation(tmp_path_factory.mktemp("sim"), "--shape", "101x203", "--frames", 137)
+
+
+@pytest.fixture(scope="session")
+def own_mounts() -> Callable[[str], list[str]]:
+    """Makes a launcher that first runs a script where no other process sees what it mounts."""
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "mount", "-t", "tmpfs", "test", "/run"], capture_output=True).returncode:
+        pytest.skip("this user may not have mounts of their own")
+    return lambda script: [*unshare, "sh", "-ec", f'{script}; exec "$@"', "sh"]

@@ -1,47 +1,21 @@
 """Help, and the commands that describe the daemon."""
 
-import contextlib
 import json
 import os
 import pty
 import shutil
-import socket
 import subprocess
 import tempfile
 
 import pytest
 import zmq
+from clients import HOSTILE, client, fits
 from programs import BIN, ENVIRONMENT, command, gpuctl
 
 COMMANDS = ["status", "devices", "kernels", "jungfrau simulate", "jungfrau convert"]
 COMMANDS += ["top", "events", "metrics", "trace", "kick", "doctor"]
 COMMANDS += ["run", "jungfrau split", *(f"buffer {verb}" for verb in ("put", "get", "dump", "ls", "rm"))]
 COMMANDS += ["brick stencil", "brick pack", "brick unpack"]
-HOSTILE = 'a"\033[2J\n\x9b\u202e%s\u00e9' + "x" * 40
-
-
-def fits(text):
-    return all(len(line) <= 80 and line.isprintable() for line in text.split("\n"))
-
-
-@contextlib.contextmanager
-def client(daemon, name):
-    """Yields a function that makes requests and returns the next message."""
-    with (
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link,
-        zmq.Context.instance().socket(zmq.DEALER) as dealer,
-    ):
-        link.connect(daemon + ".link")
-        token = json.loads(link.recv(4096))["token"]
-        dealer.rcvtimeo, dealer.linger = 30000, 0
-        dealer.connect("ipc://" + daemon)
-
-        def ask(request, **fields):
-            dealer.send_json({"request": request, "token": token, **fields})
-            return dealer.recv_json()
-
-        assert "error" not in ask("hello", name=name)
-        yield ask
 
 
 def test_help_lists_every_command():

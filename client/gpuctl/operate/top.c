@@ -127,7 +127,7 @@ static bool read_keys(struct view *view)
 		if (key == 'q')
 			return false;
 		if (key == 's')
-			*view = (struct view){ .order = (view->order + 1) % ORDER_COUNT };
+			*view = (struct view){ .order = (view->order + 1) % ORDER_COUNT, .page = view->page };
 		view->first += (key == 'B' || key == 'j') - (key == 'A' || key == 'k');
 		view->first += view->page * ((key == '6' || key == ' ') - (key == '5'));
 	}
