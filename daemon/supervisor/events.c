@@ -13,6 +13,7 @@
 
 enum { HISTORY = 1024, EVENTS_PER_REPLY = 256, LOG_BURST = 20 };
 #define LOG_INTERVAL (10 * SECOND)
+#define LAST_CALL (500 * MILLISECOND)
 
 static const struct {
 	const char *name;
@@ -43,12 +44,13 @@ struct record {
 	char message[ERROR_MESSAGE_SIZE + 200];
 };
 
-/* A client that waits for the event numbered `from`. */
+/* A client that has waited for events, and may be waiting for the one numbered `from`. */
 struct follower {
 	LIST_ENTRY(follower) link;
 	const struct client *client;
 	struct return_address address;
 	uint64_t from;
+	bool waiting;
 };
 
 static struct record history[HISTORY];
@@ -148,22 +150,49 @@ static json_t *events_from(uint64_t from)
 	return json_pack("{s:o, s:I}", "events", list, "next", (json_int_t)next);
 }
 
-/* Answers the followers that have news, and those of `leaving`. */
-static void answer_followers(const struct client *leaving)
+static void answer(struct follower *follower)
 {
-	for (struct follower *follower = LIST_FIRST(&followers), *next; follower; follower = next) {
-		next = LIST_NEXT(follower, link);
-		if (follower->from >= event_count && follower->client != leaving)
-			continue;
+	if (follower->waiting)
 		router_reply(&follower->address, events_from(follower->from));
-		LIST_REMOVE(follower, link);
-		free(follower);
-	}
+	follower->waiting = false;
+}
+
+static struct follower *follower_of(const struct client *client)
+{
+	struct follower *follower;
+	LIST_FOREACH(follower, &followers, link)
+		if (follower->client == client)
+			break;
+	return follower;
 }
 
 void events_forget(struct client *client)
 {
-	answer_followers(client);
+	struct follower *follower = follower_of(client);
+	if (!follower)
+		return;
+	answer(follower);
+	LIST_REMOVE(follower, link);
+	free(follower);
+}
+
+static int end_last_call(sd_event_source *timer, uint64_t time, void *over)
+{
+	*(bool *)over = true;
+	return 0;
+}
+
+bool events_last_call(void)
+{
+	static bool begun, over;
+	if (!begun)
+		supervisor_after(NULL, LAST_CALL, end_last_call, &over);
+	begun = true;
+	const struct follower *follower;
+	LIST_FOREACH(follower, &followers, link)
+		if (!follower->waiting)
+			return !over;
+	return false;
 }
 
 int handle_events(struct request *request)
@@ -172,14 +201,22 @@ int handle_events(struct request *request)
 	bool wait = field_flag(&request->fields, "wait");
 	if (fields_end(&request->fields) < 0)
 		return request->error.code;
-	if (!wait || from < event_count) {
+	if (!wait) {
 		request->reply = events_from(from);
 		return 0;
 	}
-	answer_followers(request->client); /* so that a client has one at most */
-	struct follower *follower = allocate(sizeof *follower);
-	*follower = (struct follower){ .client = request->client, .address = request->from, .from = from };
-	LIST_INSERT_HEAD(&followers, follower, link);
+	struct follower *follower = follower_of(request->client);
+	if (!follower) {
+		follower = allocate(sizeof *follower);
+		follower->client = request->client;
+		LIST_INSERT_HEAD(&followers, follower, link);
+	}
+	answer(follower); /* so that a client has one request waiting at most */
+	follower->address = request->from;
+	follower->from = from;
+	follower->waiting = true;
+	if (from < event_count)
+		answer(follower);
 	return 0;
 }
 
@@ -211,7 +248,10 @@ void event(enum event_kind kind, int device, const struct client *client, const 
 
 	if (may_log(kind))
 		log_record(record);
-	answer_followers(NULL);
+	struct follower *follower;
+	LIST_FOREACH(follower, &followers, link)
+		if (follower->from < event_count)
+			answer(follower);
 	service_changed();
 }
 

@@ -33,5 +33,8 @@ void event_refusal(const struct client *client, const struct error *why);
 /* It is leaving, so it no longer waits for events. */
 void events_forget(struct client *client);
 
+/* Before an exit: whether to keep serving, for half a second at most, until every follower has heard all. */
+bool events_last_call(void);
+
 /* Logs how many events the rate limit still holds back. */
 void events_stop(void);

@@ -50,7 +50,7 @@ def build_with_pkg_config(prefix, compiler, *options):
 
 
 def require_readout_works(program, daemon, **options):
-    assert run(program, env={**ENVIRONMENT, "GPUJOB_SOCKET": daemon}, **options).startswith("20 frames")
+    assert "frame 19: 19 photons" in run(program, env={**ENVIRONMENT, "GPUJOB_SOCKET": daemon}, **options)
 
 
 @pytest.mark.parametrize("compiler", ["cc", pytest.param("c++ -x c++", marks=needs("c++"))])
