@@ -3,6 +3,7 @@ target_link_libraries(bench_support PUBLIC gpujob_static gpuctl_support m)
 
 add_executable(gpujob-bench main.c chaos.c copy.c dataset.c echo.c empty.c fairness.c idle.c jungfrau.c launch.c
   polled.c report.c stream.c upload.c ${PROJECT_SOURCE_DIR}/client/gpuctl/query.c)
+target_sources(gpujob-bench PRIVATE jungfrau_stages.c)
 target_sources(gpujob-bench PRIVATE cms.c cms_event.c)
 target_sources(gpujob-bench PRIVATE stencil.c)
 target_link_libraries(gpujob-bench PRIVATE bench_support backends PkgConfig::jansson PkgConfig::zmq)

@@ -37,6 +37,7 @@ typedef int bench_case(const struct bench *bench, gpujob_error *err);
 
 bench_case bench_roundtrip, bench_paced, bench_pipelined; /* empty.c */
 bench_case bench_jungfrau, bench_jungfrau_zeromq;         /* jungfrau.c */
+bench_case bench_darks, bench_clusters, bench_fused;      /* jungfrau_stages.c */
 bench_case bench_copy, bench_fill, bench_strided;         /* copy.c */
 bench_case bench_cms;                                     /* cms.c */
 bench_case bench_stencil;                                 /* stencil.c */

@@ -17,6 +17,29 @@ static int make_room(struct dataset *dataset, const struct bench *bench, gpujob_
 	return gpujob_region_new(bench->client, dataset->frames * frame_size, &dataset->raw, err);
 }
 
+/* Noise of about 12 ADU, and photons that each share their charge among four pixels. */
+static void simulate_low_flux(const struct simulator *simulator, uint64_t frame, uint64_t photons,
+			      uint16_t *raw)
+{
+	uint64_t state = frame, columns = simulator->options.columns;
+	for (uint64_t i = 0; i < simulator->pixels + photons; i++) {
+		state = state * 6364136223846793005U + 1442695040888963407U;
+		uint32_t draw = state >> 32;
+		if (i < simulator->pixels) {
+			int spread =
+				(int)((draw & 255) + (draw >> 8 & 255) + (draw >> 16 & 255) + (draw >> 24)) -
+				510;
+			raw[i] = (uint16_t)(simulator->pedestal[i] + 0.5F + 0.081F * (float)spread);
+			continue;
+		}
+		uint16_t *corner = raw + draw % (simulator->pixels - columns - 1);
+		unsigned right = state >> 28 & 15, down = state >> 24 & 15;
+		for (unsigned k = 0; k < 4; k++)
+			corner[k / 2 * columns + k % 2] +=
+				2 * (k % 2 ? right : 16 - right) * (k / 2 ? down : 16 - down);
+	}
+}
+
 static int simulate(struct dataset *dataset, const struct bench *bench, gpujob_error *err)
 {
 	struct simulator_options options = SIMULATOR_DEFAULTS;
@@ -26,11 +49,17 @@ static int simulate(struct dataset *dataset, const struct bench *bench, gpujob_e
 	if (rc < 0)
 		return rc;
 	dataset->calibration = calibration_of(&dataset->simulator);
+	dataset->columns = options.columns;
 	rc = make_room(dataset, bench, err);
-	for (uint64_t frame = 0; rc >= 0 && frame < dataset->frames; frame++)
-		simulator_frame(&dataset->simulator, frame,
-				(uint16_t *)gpujob_data(dataset->raw) + frame * dataset->simulator.pixels,
-				NULL);
+	for (uint64_t frame = 0; rc >= 0 && frame < dataset->frames; frame++) {
+		uint64_t pixels = dataset->simulator.pixels;
+		uint16_t *raw = (uint16_t *)gpujob_data(dataset->raw) + frame * pixels;
+		if (dataset->scene == SCENE_DIFFRACTION)
+			simulator_frame(&dataset->simulator, frame, raw, NULL);
+		else
+			simulate_low_flux(&dataset->simulator, frame,
+					  dataset->scene == SCENE_DARK ? 0 : pixels / 524, raw);
+	}
 	return rc;
 }
 
@@ -77,6 +106,7 @@ static int load_files(struct dataset *dataset, const struct bench *bench, gpujob
 	int rc = frames_open(&bench->frames_path, 1, (struct frame_shape){ 0 }, &source, err);
 	if (rc < 0)
 		return rc;
+	dataset->columns = frames_info(source)->shape.columns;
 	rc = load_calibration(dataset, bench, frames_info(source)->shape, err);
 	if (rc >= 0)
 		rc = make_room(dataset, bench, err);

@@ -5,9 +5,14 @@
 
 enum { LARGEST_JOB = 32 }; /* frames */
 
+/* What simulated frames show. */
+enum scene { SCENE_DIFFRACTION, SCENE_DARK, SCENE_SINGLE_PHOTONS };
+
 struct dataset {
+	enum scene scene;   /* set by the caller */
 	gpujob_memory *raw; /* 256 MiB or more, so that no cache holds it; it belongs to the connection */
 	uint64_t frames;    /* a multiple of LARGEST_JOB, and at least two such jobs */
+	uint64_t columns;
 	struct calibration calibration;
 
 	struct simulator simulator; /* either this or the arrays below own the calibration */

@@ -12,6 +12,7 @@
 #include "tests/bench/bare_gpu.h"
 #include "tests/bench/dataset.h"
 #include "tests/bench/feed.h"
+#include "tests/bench/own_kernel.h"
 #include "tests/bench/report.h"
 
 /* One row of the report. */
@@ -67,15 +68,6 @@ static struct kernel_call call_for(const struct conversion *conversion, void *ta
 	};
 }
 
-static void call_on_this_thread(const struct kernel *kernel, enum kernel_isa isa, struct kernel_call *call)
-{
-	uint64_t results[KERNEL_MAX_RESULTS] = { 0 };
-	call->results = results;
-	for (unsigned step = 0; step < kernel_cpu_steps(kernel); step++)
-		kernel->cpu[isa](call, (struct kernel_share){ .count = 1, .step = step });
-	call->results = NULL;
-}
-
 static int submit_frames(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err)
 {
 	const struct conversion *conversion = context;
@@ -97,7 +89,7 @@ static int in_process(void *context, uint64_t first, uint64_t count, gpujob_erro
 		struct span span = span_of(conversion, number);
 		struct kernel_call call = call_for(conversion, conversion->own_table.device, span.raw,
 						   span.out, conversion->load->frames_per_job);
-		call_on_this_thread(conversion->own_kernel, isa, &call);
+		call_on_this_thread(conversion->own_kernel, isa, call);
 	}
 	return 0;
 }
@@ -213,15 +205,10 @@ static int open_own_side(struct conversion *conversion, gpujob_error *err)
 		return fail(err, -ENOMEM, "no memory for the expected results");
 
 	void *table = conversion->own_table.device;
-	struct kernel_call call = { .args = { [PREPARE_PEDESTAL].data = calibration->pedestal,
-					      [PREPARE_GAIN].data = calibration->gain,
-					      [PREPARE_TABLE].data = table,
-					      [PREPARE_PHOTON_ENERGY].real = calibration->photon_energy,
-					      [PREPARE_MASK].data = calibration->mask },
-				    .dims[JUNGFRAU_PIXELS] = calibration->pixels };
-	call_on_this_thread(kernel_named("jungfrau.prepare"), KERNEL_BASELINE, &call);
-	call = call_for(conversion, table, gpujob_data(dataset->raw), conversion->expected, dataset->frames);
-	call_on_this_thread(conversion->own_kernel, KERNEL_BASELINE, &call);
+	own_table(calibration, table);
+	struct kernel_call call =
+		call_for(conversion, table, gpujob_data(dataset->raw), conversion->expected, dataset->frames);
+	call_on_this_thread(conversion->own_kernel, KERNEL_BASELINE, call);
 	return 0;
 }
 
