@@ -41,21 +41,13 @@ else()
   endif()
 endif()
 
-# GPUJOB_PYTHON is a Python with numpy, pyzmq and pytest, or false. Debian's packages serve /usr/bin/python3,
-# which need not be the first on the PATH.
+# GPUJOB_PYTHON is a Python with the packages of requirements.txt, or false. tests/run makes the default one.
 if(NOT GPUJOB_PYTHON)
-  find_program(gpujob_first_python python3 NO_CACHE)
-  foreach(python ${gpujob_first_python} /usr/bin/python3)
-    execute_process(COMMAND ${python} -c "import numpy, pytest, zmq" RESULT_VARIABLE failed ERROR_QUIET)
-    if(NOT failed)
-      set(GPUJOB_PYTHON ${python} CACHE FILEPATH "A Python with numpy, pyzmq and pytest" FORCE)
-      break()
-    endif()
-  endforeach()
+  set(GPUJOB_PYTHON ${PROJECT_SOURCE_DIR}/build/test-venv/bin/python)
 endif()
-if(NOT GPUJOB_PYTHON)
+if(NOT EXISTS ${GPUJOB_PYTHON})
+  gpujob_skip("the tests that need Python" "there is no ${GPUJOB_PYTHON} (run tests/run, or set GPUJOB_PYTHON)")
   set(GPUJOB_PYTHON "")
-  gpujob_skip("the tests that need Python" "no python3 has numpy, pyzmq and pytest (set GPUJOB_PYTHON)")
 endif()
 
 add_subdirectory(plugin)

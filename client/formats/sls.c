@@ -101,9 +101,11 @@ static json_t *load_lines(const char *text, size_t size)
 		if (length > strlen(" bytes") &&
 		    memcmp(value_end - strlen(" bytes"), " bytes", strlen(" bytes")) == 0)
 			length -= strlen(" bytes");
-		json_t *parsed = json_loadb(value, length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
 		char key[64];
 		snprintf(key, sizeof key, "%.*s", (int)(key_end - line), line);
+		if (json_object_get(object, key))
+			continue; /* the list of a frame header's fields has a "Detector Type" too */
+		json_t *parsed = json_loadb(value, length, JSON_DECODE_ANY | JSON_DECODE_INT_AS_REAL, NULL);
 		json_object_set_new(object, key, parsed ? parsed : json_stringn(value, length));
 	}
 	return object;

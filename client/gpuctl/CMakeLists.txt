@@ -3,7 +3,7 @@ add_library(gpuctl_support STATIC support/private_daemon.c support/program.c sup
 target_link_libraries(gpuctl_support PUBLIC formats)
 set_source_files_properties(support/simulator.c PROPERTIES COMPILE_OPTIONS -O3)
 
-add_executable(gpuctl bench.c command.c devices.c help.c interrupt.c kernels.c main.c pipeline.c query.c
+add_executable(gpuctl bench.c command.c devices.c help.c interrupt.c kernels.c main.c await.c query.c
   session.c status.c table.c text.c)
 target_sources(gpuctl PRIVATE jungfrau/calibrate.c jungfrau/clusters.c jungfrau/convert.c jungfrau/progress.c
   jungfrau/request.c jungfrau/simulate.c jungfrau/task.c)

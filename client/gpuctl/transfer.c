@@ -1,6 +1,6 @@
 #include "client/gpuctl/transfer.h"
 
-#include "client/gpuctl/pipeline.h"
+#include "client/gpuctl/await.h"
 #include "proto/error.h"
 
 #include <sys/param.h>

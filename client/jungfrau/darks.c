@@ -70,8 +70,7 @@ static int check_counts(const struct darks *darks, uint64_t most[JUNGFRAU_STAGES
 	if (largest < 2)
 		return fail(err, -ENODATA,
 			    "the darks need at least 2 frames in which over half of a module is in one gain "
-			    "stage; "
-			    "if only some rows were read out, see --roi and --stages");
+			    "stage");
 	if (skipped && !darks->options->stages)
 		notes_add(notes,
 			  "%" PRIu64 " of the dark frames had a module that was lost or in no one gain "

@@ -23,3 +23,6 @@ if(GPUJOB_CUDASIM)
   set_tests_properties(unit.brick.cuda PROPERTIES LABELS "unit;cuda" TIMEOUT 300
     ENVIRONMENT GPUJOB_TEST_BACKEND=cuda FAIL_REGULAR_EXPRESSION "cudasim\\[")
 endif()
+gpujob_unit_test(jungfrau_library jungfrau gpuctl_support)
+target_compile_definitions(test-jungfrau_library PRIVATE GPUJOBD="$<TARGET_FILE:gpujobd>")
+add_dependencies(test-jungfrau_library gpujobd)

@@ -1,6 +1,6 @@
 /* gpuctl brick stencil */
+#include "client/gpuctl/await.h"
 #include "client/gpuctl/brick/workbench.h"
-#include "client/gpuctl/pipeline.h"
 #include "client/gpuctl/text.h"
 #include "proto/clock.h"
 #include "proto/error.h"

@@ -1,7 +1,7 @@
 #include "client/gpuctl/brick/workbench.h"
 
+#include "client/gpuctl/await.h"
 #include "client/gpuctl/interrupt.h"
-#include "client/gpuctl/pipeline.h"
 #include "client/gpuctl/text.h"
 #include "proto/error.h"
 

@@ -1,6 +1,6 @@
 #include "client/gpuctl/cms/decoder.h"
 
-#include "client/gpuctl/pipeline.h"
+#include "client/gpuctl/await.h"
 
 #include <string.h>
 #include <sys/param.h>

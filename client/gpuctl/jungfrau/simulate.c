@@ -12,19 +12,28 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { OPTION_OUTPUT, OPTION_FRAMES, OPTION_SHAPE, OPTION_SEED, OPTION_ENERGY, OPTION_FORCE };
-enum { RAW, PHOTONS, PEDESTAL, GAIN, MASK, FILES };
+enum {
+	OPTION_OUTPUT,
+	OPTION_FRAMES,
+	OPTION_SHAPE,
+	OPTION_SEED,
+	OPTION_ENERGY,
+	OPTION_DARKS,
+	OPTION_FLUX,
+	OPTION_FORCE
+};
+enum { RAW, PHOTONS, PEDESTAL, GAIN, MASK, DARKS, FILES };
 enum { DEFAULT_FRAMES = 32 };
 
 static const char *const file_names[FILES] = {
 	[RAW] = "raw.npy",   [PHOTONS] = "photons.npy", [PEDESTAL] = "pedestal.npy",
-	[GAIN] = "gain.npy", [MASK] = "mask.npy",
+	[GAIN] = "gain.npy", [MASK] = "mask.npy",       [DARKS] = "darks.npy",
 };
 
 struct simulation {
 	const char *folder;
 	bool made_folder, replace;
-	uint64_t frames;
+	uint64_t frames, darks; /* the latter in each stage */
 	struct simulator simulator;
 	struct output *outputs[FILES];
 };
@@ -57,10 +66,11 @@ static int start_files(struct simulation *run, gpujob_error *err)
 		[PEDESTAL] = { { ELEMENT_F32, 3, { JUNGFRAU_STAGES, rows, columns } }, simulator->pedestal },
 		[GAIN] = { { ELEMENT_F64, 3, { JUNGFRAU_STAGES, rows, columns } }, simulator->gain },
 		[MASK] = { { ELEMENT_U8, 2, { rows, columns } }, simulator->mask },
+		[DARKS] = { { ELEMENT_U16, 3, { JUNGFRAU_STAGES * run->darks, rows, columns } }, NULL },
 	};
 	const struct output_options options = { .replace = run->replace };
 	int rc = 0;
-	for (int i = 0; i < FILES && rc == 0; i++) {
+	for (int i = 0; i < (run->darks ? FILES : DARKS) && rc == 0; i++) {
 		rc = output_new(path_in(run->folder, file_names[i]).text, &options, &run->outputs[i], err);
 		if (rc == 0)
 			rc = npy_write_header(run->outputs[i], &arrays[i].layout, err);
@@ -85,6 +95,12 @@ static int write_frames(struct simulation *run, gpujob_error *err)
 		if (rc == 0)
 			rc = interrupt_check(err);
 	}
+	for (uint64_t frame = 0; frame < JUNGFRAU_STAGES * run->darks && rc == 0; frame++) {
+		simulator_dark(&run->simulator, frame, (unsigned)(frame / run->darks), raw);
+		rc = output_write(run->outputs[DARKS], raw, size, err);
+		if (rc == 0)
+			rc = interrupt_check(err);
+	}
 	free(raw);
 	free(photons);
 	return rc;
@@ -100,7 +116,7 @@ static int simulate(struct simulation *run, struct simulator_options options, gp
 		rc = start_files(run, err);
 	if (rc == 0)
 		rc = write_frames(run, err);
-	for (int i = 0; i < FILES && rc == 0; i++)
+	for (int i = 0; i < FILES && run->outputs[i] && rc == 0; i++)
 		rc = output_commit(run->outputs[i], err);
 	return rc;
 }
@@ -116,6 +132,11 @@ static void report(const struct call *call, const struct simulation *run)
 	const struct simulator_options *options = &run->simulator.options;
 	printf("Simulated %" PRIu64 " frame%s of %" PRIu64 "x%" PRIu64, run->frames,
 	       run->frames == 1 ? "" : "s", options->rows, options->columns);
+	if (options->flux) {
+		print_path(". The pixels that photons hit are in ", run, file_names[PHOTONS]);
+		puts(".");
+		return;
+	}
 	print_path(". This gives back the true counts in ", run, file_names[PHOTONS]);
 	printf(":\n\n  ");
 	print_quoted(program_invocation_name);
@@ -142,6 +163,8 @@ static int run_command(const struct call *call)
 		.frames = DEFAULT_FRAMES,
 	};
 	if (call_integer(call, OPTION_FRAMES, 1, UINT32_MAX, &run.frames) ||
+	    call_integer(call, OPTION_DARKS, 2, JUNGFRAU_MAX_DARKS, &run.darks) ||
+	    call_integer(call, OPTION_FLUX, 1, 100000, &options.flux) ||
 	    call_shape(call, OPTION_SHAPE, &shape) ||
 	    call_integer(call, OPTION_SEED, 0, UINT64_MAX, &options.seed) ||
 	    call_real(call, OPTION_ENERGY, SIMULATOR_MIN_KEV, SIMULATOR_MAX_KEV, &options.photon_energy))
@@ -162,11 +185,17 @@ static int run_command(const struct call *call)
 }
 
 static const struct command_option option_table[] = {
-	[OPTION_OUTPUT] = { "output", "DIR", "the folder for the five files", 'o', .required = true },
+	[OPTION_OUTPUT] = { "output", "DIR", "the folder for the files", 'o', .required = true },
 	[OPTION_FRAMES] = { .name = "frames", "N", "how many (default: 32)" },
 	[OPTION_SHAPE] = { .name = "shape", "ROWS,COLUMNS", "of a frame (default: 512,1024)" },
 	[OPTION_SEED] = { .name = "seed", "N", "the same seed gives the same files (default: 1)" },
 	[OPTION_ENERGY] = { .name = "photon-energy", "KEV", "from 1 to 80 (default: 12.4)" },
+	[OPTION_DARKS] = { .name = "darks",
+			   "N",
+			   "also write darks.npy, with this many frames in each gain stage" },
+	[OPTION_FLUX] = { .name = "flux",
+			  "N",
+			  "only this many single photons in a frame, for the cluster finder" },
 	[OPTION_FORCE] = { .name = "force", .help = "replace the files if they exist", 'f' },
 	{ 0 },
 };

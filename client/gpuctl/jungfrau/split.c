@@ -1,7 +1,7 @@
 /* gpuctl jungfrau split: gives each device a range of columns of every frame. */
+#include "client/gpuctl/await.h"
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/interrupt.h"
-#include "client/gpuctl/pipeline.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/table.h"
 #include "client/gpuctl/transfer.h"

@@ -1,6 +1,6 @@
 /* gpuctl run: opens the arrays, runs one job, and keeps what it wrote. */
+#include "client/gpuctl/await.h"
 #include "client/gpuctl/interrupt.h"
-#include "client/gpuctl/pipeline.h"
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/run/binding.h"
 #include "client/gpuctl/session.h"

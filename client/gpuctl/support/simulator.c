@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 enum { STAGES = 3, SATURATED_WORD = 0xC000, PIXELS_PER_MASKED = 2000, SWITCHED_PER_SATURATED = 150 };
-enum { MOST_PHOTONS = 30000, ATTEMPTS = 32 };
+enum { MOST_PHOTONS = 30000, ATTEMPTS = 32, LARGEST_READING = 0x3FFF };
 
 /* No signal strays further than this from its count, in photons. It leaves room for f32 arithmetic. */
 static const double largest_error = 0.4;
@@ -90,22 +90,29 @@ static int background_count(uint32_t bits)
 	return (draw >= 90) + (draw >= 184) + (draw >= 233);
 }
 
+/* The sum of three bytes, which is nearly Gaussian. */
+static float noise(uint32_t bits)
+{
+	return (float)(int)((bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)) - 382.5F;
+}
+
+/* For 15 ADU rms, unless photons are faint. */
+static float noise_scale(const struct simulator *simulator)
+{
+	return (float)(fmin(45, 0.3 * stages[0].gain * simulator->options.photon_energy) / 382.5);
+}
+
 static void draw_background(const struct simulator *simulator, uint32_t key, uint16_t *restrict raw,
 			    int16_t *restrict photons)
 {
-	/* The noise is the sum of three bytes, which is nearly Gaussian: 15 ADU rms unless photons are faint.
-	 */
-	double widest = fmin(45, 0.3 * stages[0].gain * simulator->options.photon_energy);
-	float noise_scale = (float)(widest / 382.5);
+	float scale = noise_scale(simulator);
 	const float *pedestal = simulator->pedestal, *photon_adu = simulator->photon_adu;
 	const uint8_t *mask = simulator->mask;
 	size_t pixels = simulator->pixels;
 
 	for (size_t i = 0; i < pixels; i++) {
 		uint32_t bits = scramble(key + (uint32_t)i);
-		int sum = (int)((bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24));
-		float signal =
-			(float)background_count(bits) * photon_adu[i] + ((float)sum - 382.5F) * noise_scale;
+		float signal = (float)background_count(bits) * photon_adu[i] + noise(bits) * scale;
 		raw[i] = (uint16_t)(int)(pedestal[i] + signal + 0.5F);
 	}
 	for (size_t i = 0; photons && i < pixels; i++) {
@@ -166,11 +173,76 @@ static void draw_spots(const struct simulator *simulator, uint64_t *random, uint
 	}
 }
 
+/* The pedestal of a stage and its noise. */
+static void draw_dark(const struct simulator *simulator, uint32_t key, unsigned stage, uint16_t *restrict raw)
+{
+	const float *pedestal = simulator->pedestal + stage * simulator->pixels;
+	float scale = stage ? 10 / 382.5F : noise_scale(simulator);
+	for (size_t i = 0, pixels = simulator->pixels; i < pixels; i++)
+		raw[i] = stages[stage].code |
+			 (uint16_t)(int)(pedestal[i] + noise(scramble(key + (uint32_t)i)) * scale + 0.5F);
+}
+
+/* The chance that a photon aimed here arrives: powder rings on a faint background. */
+static double ring_pattern(const struct simulator_options *options, double y, double x)
+{
+	double rows = (double)options->rows, columns = (double)options->columns, chance = 0.04;
+	double radius = hypot(y - rows / 2, x - columns / 2) / fmax(rows, columns);
+	for (int ring = 1; ring <= 6; ring++)
+		chance += exp(-pow((radius - 0.08 * pow(ring, 0.95)) / 0.007, 2)) / sqrt(ring);
+	return chance;
+}
+
+/* The part of a charge cloud at `centre` that the pixel at `index` collects along one axis. */
+static double collected(double centre, uint64_t index)
+{
+	static const double cloud = 0.2; /* pixels */
+	return (erf(((double)index + 1 - centre) / cloud) - erf(((double)index - centre) / cloud)) / 2;
+}
+
+static void draw_photons(const struct simulator *simulator, uint64_t *random, uint16_t *raw, int16_t *photons)
+{
+	const struct simulator_options *options = &simulator->options;
+	for (size_t i = 0; photons && i < simulator->pixels; i++)
+		photons[i] = (int16_t)(simulator->mask[i] ? INT16_MIN : 0);
+	for (uint64_t left = options->flux; left;) {
+		double y = uniform(random, 0, (double)options->rows),
+		       x = uniform(random, 0, (double)options->columns);
+		if (uniform(random, 0, 1) > ring_pattern(options, y, x))
+			continue;
+		left--;
+		uint64_t row = (uint64_t)y, column = (uint64_t)x, hit = row * options->columns + column;
+		if (photons && !simulator->mask[hit] && photons[hit] < MOST_PHOTONS)
+			photons[hit]++;
+		for (uint64_t j = row ? row - 1 : 0; j <= row + 1 && j < options->rows; j++)
+			for (uint64_t i = column ? column - 1 : 0; i <= column + 1 && i < options->columns;
+			     i++) {
+				uint64_t at = j * options->columns + i;
+				double signal = simulator->photon_adu[at] * collected(y, j) * collected(x, i);
+				raw[at] = (uint16_t)fmin(raw[at] + signal + 0.5, LARGEST_READING);
+			}
+	}
+}
+
+void simulator_dark(const struct simulator *simulator, uint64_t index, unsigned stage, uint16_t *raw)
+{
+	uint64_t seed = simulator->options.seed + stage;
+	draw_dark(simulator, (uint32_t)(next_random(&seed) ^ next_random(&index) >> 32), stage, raw);
+	for (size_t i = 0; i < simulator->pixels; i++)
+		raw[i] = simulator->mask[i] ? 0 : raw[i];
+}
+
 void simulator_frame(const struct simulator *simulator, uint64_t index, uint16_t *raw, int16_t *photons)
 {
 	uint64_t seed = ~simulator->options.seed, random = next_random(&seed) ^ next_random(&index);
-	draw_background(simulator, (uint32_t)next_random(&random), raw, photons);
-	draw_spots(simulator, &random, raw, photons);
+	uint32_t key = (uint32_t)next_random(&random);
+	if (simulator->options.flux) {
+		draw_dark(simulator, key, 0, raw);
+		draw_photons(simulator, &random, raw, photons);
+	} else {
+		draw_background(simulator, key, raw, photons);
+		draw_spots(simulator, &random, raw, photons);
+	}
 }
 
 void simulator_free(struct simulator *simulator)

@@ -13,6 +13,8 @@ struct simulator_options {
 	double photon_energy; /* keV */
 	double switched;      /* the share of each frame's pixels that are in G1 or G2, from 0 to 1 */
 	bool scattered;       /* those lie one by one, not in spots: the worst case for vector code */
+	uint64_t flux; /* if not 0, frames have only this many photons, which share their charge among pixels
+			*/
 };
 
 #define SIMULATOR_DEFAULTS           \
@@ -33,5 +35,8 @@ int simulator_init(struct simulator *simulator, struct simulator_options options
 /* Writes frame `index` to `raw`, and its true counts to `photons` unless that is NULL. There, as in a
  * conversion with marks, a masked pixel is INT16_MIN and a saturated one INT16_MAX. Safe from any thread. */
 void simulator_frame(const struct simulator *simulator, uint64_t index, uint16_t *raw, int16_t *photons);
+
+/* A dark frame in gain stage 0, 1 or 2, in which the masked pixels are dead. */
+void simulator_dark(const struct simulator *simulator, uint64_t index, unsigned stage, uint16_t *raw);
 
 void simulator_free(struct simulator *simulator); /* all zeros is fine */

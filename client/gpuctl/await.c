@@ -1,4 +1,4 @@
-#include "client/gpuctl/pipeline.h"
+#include "client/gpuctl/await.h"
 
 #include "client/gpuctl/interrupt.h"
 #include "proto/error.h"
