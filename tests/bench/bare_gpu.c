@@ -6,6 +6,7 @@
 enum { MAX_HELD = 16 };
 
 static struct {
+	bool is_open;
 	CUdevice device;
 	CUcontext context;
 	CUstream streams[BARE_STREAMS];
@@ -46,16 +47,21 @@ static CUresult open_context(int native_handle)
 static int bare_open(int native_handle, gpujob_error *err)
 {
 	struct error cause;
+	if (bare.is_open)
+		return 0;
 	if (driver_load(&cause) < 0)
 		return fail(err, cause.code, "%s", cause.message);
 	int rc = verdict(open_context(native_handle), "open the GPU beside the daemon", err);
 	if (rc >= 0 && entries_load(&cause) < 0)
 		return fail(err, cause.code, "%s", cause.message);
+	bare.is_open = rc >= 0;
 	return rc;
 }
 
 static void bare_close(void)
 {
+	if (!bare.is_open)
+		return;
 	entries_unload();
 	for (unsigned i = 0; i < BARE_STREAMS; i++)
 		cu.StreamDestroy(bare.streams[i]);

@@ -7,7 +7,7 @@
 enum { BARE_STREAMS = 4 };
 
 struct bare_gpu {
-	int (*open)(int native_handle, gpujob_error *err);
+	int (*open)(int native_handle, gpujob_error *err); /* does nothing if it is open */
 	void (*close)(void);
 
 	/* Both last until release(), which waits for every stream first. */

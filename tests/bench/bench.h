@@ -30,6 +30,7 @@ struct bench {
 	gpujob *client; /* new for each case, and closed with all that the case made */
 	pid_t supervisor, worker;
 	char backend[16], device[128], detail[128];
+	int native_handle;
 	const struct bare_gpu *gpu; /* NULL unless the daemon's device is a GPU */
 };
 
@@ -47,3 +48,10 @@ bench_case bench_chaos;                                   /* chaos.c */
 bench_case bench_fairness;                                /* fairness.c */
 bench_case bench_idle_clients;                            /* idle.c */
 bench_case bench_polled;                                  /* polled.c */
+bench_case bench_footprint;                               /* footprint.c */
+bench_case bench_frames;                                  /* frames.c */
+bench_case bench_modules;                                 /* modules.c */
+bench_case bench_contexts;                                /* contexts.c */
+bench_case bench_resident;                                /* resident.c */
+bench_case bench_mapped;                                  /* mapped.c */
+bench_case bench_driver_calls;                            /* driver_calls.c */

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -43,6 +44,16 @@ static int add_member(struct crew *crew, gpujob_error *err)
 	return rc;
 }
 
+int crew_share(struct crew *crew, size_t size, gpujob_error *err)
+{
+	void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (shared == MAP_FAILED)
+		return fail(err, last_error(), "cannot map shared memory: %s", strerror(errno));
+	crew->shared = shared;
+	crew->shared_size = size;
+	return 0;
+}
+
 int crew_start(struct crew *crew, unsigned size, gpujob_error *err)
 {
 	while (crew->size < size) {
@@ -61,6 +72,9 @@ void crew_stop(struct crew *crew)
 		waitpid(member->pid, NULL, 0);
 		close(member->socket);
 	}
+	if (crew->shared)
+		munmap(crew->shared, crew->shared_size);
+	crew->shared = NULL;
 }
 
 static int member_died(const struct member *member, gpujob_error *err)

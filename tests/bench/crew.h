@@ -3,7 +3,7 @@
 
 #include "tests/bench/measure.h"
 
-enum { CREW_MAX = 16 };
+enum { CREW_MAX = 64 };
 
 struct crew {
 	/* These run in each child, on its own copy of *context. What `open` makes ends with the process. */
@@ -11,12 +11,17 @@ struct crew {
 	work *run;
 	void *context;
 
+	void *shared;
+	size_t shared_size;
 	unsigned size;
 	struct member {
 		pid_t pid;
 		int socket;
 	} members[CREW_MAX];
 };
+
+/* Makes crew->shared: zeroed memory that the parent and its later children all see, until crew_stop(). */
+int crew_share(struct crew *crew, size_t size, gpujob_error *err);
 
 /* Returns once every member has opened. Call crew_stop() whether or not it succeeds. */
 int crew_start(struct crew *crew, unsigned size, gpujob_error *err);

@@ -9,7 +9,7 @@ struct body {
 	char rest[56];
 };
 
-static int zeromq_failed(const struct echo *echo, gpujob_error *err)
+int echo_failed(const struct echo *echo, gpujob_error *err)
 {
 	return fail(err, last_error(), "the ZeroMQ echo on %s failed: %s", echo->endpoint,
 		    zmq_strerror(errno));
@@ -24,7 +24,7 @@ static int open_socket(struct echo *echo, int type, int (*attach)(void *, const 
 	    zmq_setsockopt(echo->socket, ZMQ_SNDHWM, &zero, sizeof zero) < 0 ||
 	    zmq_setsockopt(echo->socket, ZMQ_RCVHWM, &zero, sizeof zero) < 0 ||
 	    attach(echo->socket, echo->endpoint) < 0)
-		return zeromq_failed(echo, err);
+		return echo_failed(echo, err);
 	return 0;
 }
 
@@ -44,7 +44,7 @@ static int peer_run(void *context, uint64_t first, uint64_t count, gpujob_error 
 		if (length < 0 || zmq_recv(echo->socket, &body, sizeof body, 0) < 0 ||
 		    zmq_send(echo->socket, sender, (size_t)length, ZMQ_SNDMORE) < 0 ||
 		    zmq_send(echo->socket, &body, sizeof body, 0) < 0)
-			return zeromq_failed(echo, err);
+			return echo_failed(echo, err);
 	}
 	return 0;
 }
@@ -53,7 +53,9 @@ int echo_start(struct echo *echo, gpujob_error *err)
 {
 	/* An abstract name leaves no file behind. */
 	snprintf(echo->endpoint, sizeof echo->endpoint, "ipc://@gpujob-bench-%d", (int)getpid());
-	echo->peer = (struct crew){ .open = peer_open, .run = peer_run, .context = echo };
+	echo->peer = (struct crew){ .open = peer_open,
+				    .run = echo->answer ? echo->answer : peer_run,
+				    .context = echo };
 	int rc = crew_start(&echo->peer, 1, err);
 	if (rc >= 0)
 		rc = open_socket(echo, ZMQ_DEALER, zmq_connect, err);
@@ -61,7 +63,7 @@ int echo_start(struct echo *echo, gpujob_error *err)
 		return rc;
 	int patience = PATIENCE_MS;
 	if (zmq_setsockopt(echo->socket, ZMQ_RCVTIMEO, &patience, sizeof patience) < 0)
-		return zeromq_failed(echo, err);
+		return echo_failed(echo, err);
 	return crew_order(&echo->peer, 0, UINT64_MAX, err);
 }
 
@@ -83,9 +85,9 @@ int echo_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 		for (; sent < end && sent - due < echo->window; sent++)
 			if (zmq_send(echo->socket, &(struct body){ .number = sent }, sizeof(struct body), 0) <
 			    0)
-				return zeromq_failed(echo, err);
+				return echo_failed(echo, err);
 		if (zmq_recv(echo->socket, &reply, sizeof reply, 0) < 0)
-			return zeromq_failed(echo, err);
+			return echo_failed(echo, err);
 		if (reply.number != due)
 			return fail(err, -EPROTO, "the ZeroMQ echo lost message %" PRIu64, due);
 	}

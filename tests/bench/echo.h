@@ -6,6 +6,7 @@
 
 struct echo {
 	uint32_t window; /* messages in flight */
+	work *answer;    /* optional: what the second process does with the struct echo instead */
 	struct crew peer;
 	char endpoint[64];
 	void *zmq, *socket;
@@ -14,6 +15,9 @@ struct echo {
 /* Call echo_stop() whether or not it succeeds. */
 int echo_start(struct echo *echo, gpujob_error *err);
 void echo_stop(struct echo *echo);
+
+/* After a ZeroMQ call that failed. */
+int echo_failed(const struct echo *echo, gpujob_error *err);
 
 /* Sends numbered messages and checks that each comes back. The context is a struct echo. */
 work echo_run;

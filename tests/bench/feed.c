@@ -16,6 +16,12 @@ int feed_nop(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *
 	return gpujob_nop(queue, number, err);
 }
 
+int feed_copy(const struct feed *feed, gpujob_memory *to, gpujob_memory *from, gpujob_error *err)
+{
+	int rc = gpujob_copy(feed->queue, 0, gpujob_all(to), gpujob_all(from), err);
+	return rc < 0 ? rc : gpujob_queue_wait(feed->queue, PATIENCE_MS, err);
+}
+
 int feed_check(const gpujob_completion *done, uint64_t due, gpujob_error *err)
 {
 	if (done->error.code < 0)
@@ -27,7 +33,7 @@ int feed_check(const gpujob_completion *done, uint64_t due, gpujob_error *err)
 }
 
 /* Returns how many jobs it reaped. */
-static int reap(const struct feed *feed, uint64_t due, gpujob_error *err)
+static int reap(struct feed *feed, uint64_t due, gpujob_error *err)
 {
 	gpujob_completion done[REAP_AT_ONCE];
 	int count = gpujob_reap(feed->queue, done, REAP_AT_ONCE, PATIENCE_MS, err);
@@ -36,8 +42,10 @@ static int reap(const struct feed *feed, uint64_t due, gpujob_error *err)
 			    PATIENCE_MS / 1000);
 	for (int i = 0; i < count; i++, due++) {
 		int rc = feed_check(&done[i], due, err);
+		feed->completion = &done[i];
 		if (rc >= 0 && feed->finished)
 			rc = feed->finished(feed->context, due, err);
+		feed->completion = NULL;
 		if (rc < 0)
 			return rc;
 	}
@@ -46,7 +54,7 @@ static int reap(const struct feed *feed, uint64_t due, gpujob_error *err)
 
 int feed_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 {
-	const struct feed *feed = context;
+	struct feed *feed = context;
 	uint64_t submitted = first, end = first + count;
 	for (uint64_t reaped = first; reaped < end;) {
 		for (; submitted < end && submitted - reaped < feed->window; submitted++) {

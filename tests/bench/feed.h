@@ -11,6 +11,7 @@ struct feed {
 	/* Optional: looks at the output of a job that succeeded. */
 	int (*finished)(void *context, uint64_t number, gpujob_error *err);
 	void *context;
+	const gpujob_completion *completion; /* during finished(), of its job */
 };
 
 /* Makes feed->queue, which belongs to the connection. */
@@ -18,6 +19,9 @@ int feed_open(struct feed *feed, gpujob *client, enum gpujob_transport transport
 
 /* The context is a struct feed. */
 work feed_run;
+
+/* Copies all of `from`, and waits for that. */
+int feed_copy(const struct feed *feed, gpujob_memory *to, gpujob_memory *from, gpujob_error *err);
 
 /* Submits empty jobs. */
 int feed_nop(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err);

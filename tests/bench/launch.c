@@ -49,13 +49,6 @@ static int by_driver(void *context, uint64_t first, uint64_t count, gpujob_error
 	return rc;
 }
 
-static int copy_now(const struct launches *launches, gpujob_memory *to, gpujob_memory *from,
-		    gpujob_error *err)
-{
-	int rc = gpujob_copy(launches->feed.queue, 0, gpujob_all(to), gpujob_all(from), err);
-	return rc < 0 ? rc : gpujob_queue_wait(launches->feed.queue, PATIENCE_MS, err);
-}
-
 static int open_launches(struct launches *launches, gpujob *client, gpujob_error *err)
 {
 	const struct bare_gpu *gpu = launches->gpu;
@@ -83,7 +76,7 @@ static int open_launches(struct launches *launches, gpujob *client, gpujob_error
 	for (size_t i = 0; i < WORDS; i++)
 		words[i] = 1;
 	gpu->upload(0, launches->bare_ones, words, SIZE);
-	return rc < 0 ? rc : copy_now(launches, launches->ones, launches->region, err);
+	return rc < 0 ? rc : feed_copy(&launches->feed, launches->ones, launches->region, err);
 }
 
 static int check_totals(const uint32_t *totals, uint32_t count, const char *who, gpujob_error *err)
@@ -98,7 +91,7 @@ static int check_totals(const uint32_t *totals, uint32_t count, const char *who,
 static int check(const struct launches *launches, gpujob_error *err)
 {
 	uint32_t *totals = gpujob_data(launches->region);
-	int rc = copy_now(launches, launches->region, launches->totals, err);
+	int rc = feed_copy(&launches->feed, launches->region, launches->totals, err);
 	if (rc >= 0)
 		rc = check_totals(totals, launches->count, "the daemon", err);
 	if (rc < 0)

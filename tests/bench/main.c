@@ -1,10 +1,8 @@
 /* gpujob-bench: the command line, the table of cases, and the daemon that they run against. */
 #include <getopt.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/gpuctl/query.h"
 #include "tests/bench/bare_gpu.h"
 #include "tests/bench/guard.h"
 #include "tests/bench/report.h"
@@ -15,16 +13,23 @@ static const struct bench_case_row {
 	const char *name, *help;
 	bench_case *run;
 	bool needs_gpu;
+	bool forks_contexts; /* comes first: once this process has used CUDA, its children cannot */
 	bool only_if_named;
 } cases[] = {
+	{ "contexts", "JUNGFRAU from 16 clients, and from 16 contexts", .run = bench_contexts,
+	  .needs_gpu = true, .forks_contexts = true },
 	{ "roundtrip", "an empty job through the ring, back to back", .run = bench_roundtrip },
 	{ "paced", "the same at 2 kHz, where both sides may sleep", .run = bench_paced },
 	{ "pipelined", "empty jobs per second, over both transports", .run = bench_pipelined },
+	{ "frames", "frames that a client writes and a kernel reads once", .run = bench_frames },
 	{ "jungfrau", "JUNGFRAU conversion through the ring", .run = bench_jungfrau },
 	{ "jungfrau-zeromq", "the same as JSON over ZeroMQ", .run = bench_jungfrau_zeromq },
 	{ "jungfrau-darks", "calibration from dark frames", .run = bench_darks },
 	{ "jungfrau-clusters", "cluster finding, with 1000 photons in each frame", .run = bench_clusters },
 	{ "jungfrau-fused", "tracking, statistics, sums, sparse output and geometry", .run = bench_fused },
+	{ "jungfrau-clients", "one frame in each job, from 8 and 64 clients", .run = bench_modules },
+	{ "jungfrau-resident", "conversion of frames that stay on the GPU", .run = bench_resident,
+	  .needs_gpu = true },
 	{ "cms", "CMS pixel events to digis, and digis to clusters", .run = bench_cms },
 	{ "stencil", "brick stencils and conversions at 256^3", .run = bench_stencil },
 	{ "copy", "contiguous copies of 1 MiB and 64 MiB", .run = bench_copy },
@@ -32,9 +37,15 @@ static const struct bench_case_row {
 	{ "fill", "fills with items of several bytes", .run = bench_fill },
 	{ "launch", "the round trip of a small kernel", .run = bench_launch, .needs_gpu = true },
 	{ "upload", "1 MiB frames from eight processes", .run = bench_upload, .needs_gpu = true },
+	{ "mapped", "small frames in place, or by the copy engines", .run = bench_mapped, .needs_gpu = true },
+#ifdef GPUJOB_HAVE_CUDA
+	{ "driver", "a stream-written flag, and batches of copies", .run = bench_driver_calls,
+	  .needs_gpu = true },
+#endif
 	{ "fairness", "a 2 kHz client's p99 beside a flood of large jobs", .run = bench_fairness },
 	{ "idle-clients", "empty jobs beside 255 idle clients", .run = bench_idle_clients },
 	{ "polled", "a stream of frames while the status is polled at 10 Hz", .run = bench_polled },
+	{ "footprint", "processor time and memory of an idle daemon of its own", .run = bench_footprint },
 	{ "chaos", "faults and kills, always in a daemon of its own", .run = bench_chaos,
 	  .only_if_named = true },
 };
@@ -160,61 +171,42 @@ static int parse(int argc, char **argv, struct plan *plan, gpujob_error *err)
 	return rc;
 }
 
-/* Fills in who serves the jobs. */
-static int survey(struct bench *bench, int *native_handle, gpujob_error *err)
-{
-	json_t *status;
-	int rc = query(bench->socket, "status", &status, err);
-	if (rc < 0)
-		return rc;
-	const char *backend, *name, *detail;
-	json_t *device = json_array_get(json_object_get(status, "devices"), BENCH_DEVICE);
-	bench->supervisor = (pid_t)json_integer_value(json_object_get(status, "pid"));
-	if (json_unpack(device, "{ss ss ss si s{si}}", "backend", &backend, "name", &name, "detail", &detail,
-			"worker_pid", &bench->worker, "properties", "native_handle", native_handle) == 0) {
-		snprintf(bench->backend, sizeof bench->backend, "%s", backend);
-		snprintf(bench->device, sizeof bench->device, "%s", name);
-		snprintf(bench->detail, sizeof bench->detail, "%s", detail);
-	} else {
-		rc = fail(err, -ENODEV, "the daemon's first device is not up; see gpuctl status");
-	}
-	json_decref(status);
-	return rc;
-}
-
-static int open_gpu(struct bench *bench, int native_handle, gpujob_error *err)
+static int choose_gpu(struct bench *bench, gpujob_error *err)
 {
 #ifdef GPUJOB_HAVE_CUDA
 	bench->gpu = &bare_cuda;
-	return bench->gpu->open(native_handle, err);
+	return 0;
 #else
 	return fail(err, -ENOTSUP,
 		    "this build has no CUDA for the baselines on GPU %d, %s; use --backend cpu",
-		    native_handle, bench->device);
+		    bench->native_handle, bench->device);
 #endif
 }
 
 static int get_ready(struct plan *plan, gpujob_error *err)
 {
 	struct bench *bench = &plan->bench;
-	int native_handle = 0, rc = survey(bench, &native_handle, err);
+	int rc = survey(bench, err);
 	if (rc < 0)
 		return rc;
 	if (plan->backend && strcmp(plan->backend, bench->backend) != 0)
 		return fail(err, -EINVAL, "the daemon on %s has the %s back end; name no socket to time %s",
 			    bench->socket, bench->backend, plan->backend);
-	return strcmp(bench->backend, "cuda") == 0 ? open_gpu(bench, native_handle, err) : 0;
+	return strcmp(bench->backend, "cuda") == 0 ? choose_gpu(bench, err) : 0;
 }
 
 static int run_case(struct bench *bench, const struct bench_case_row *row, gpujob_error *err)
 {
 	if (row->needs_gpu && !bench->gpu)
 		return fail(err, -ENODEV, "this case needs a GPU, and the daemon has the CPU back end");
-	int rc = gpujob_connect(bench->socket, NULL, &bench->client, err);
+	bool uses_gpu = bench->gpu && !row->forks_contexts;
+	int rc = uses_gpu ? bench->gpu->open(bench->native_handle, err) : 0;
+	if (rc >= 0)
+		rc = gpujob_connect(bench->socket, NULL, &bench->client, err);
 	if (rc < 0)
 		return rc;
 	rc = row->run(bench, err);
-	if (bench->gpu)
+	if (uses_gpu)
 		bench->gpu->release();
 	gpujob_close(bench->client);
 	return rc;

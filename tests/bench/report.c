@@ -3,6 +3,8 @@
 #include <jansson.h>
 #include <math.h>
 
+#include "client/gpuctl/query.h"
+
 static double ratio(const struct row *row)
 {
 	return row->is_time ? row->baseline_value / row->value : row->value / row->baseline_value;
@@ -12,6 +14,28 @@ static double ratio(const struct row *row)
 static int decimals(double value)
 {
 	return value >= 100 || value == floor(value) ? 0 : value >= 10 ? 1 : value >= 1 ? 2 : 3;
+}
+
+int survey(struct bench *bench, gpujob_error *err)
+{
+	json_t *status;
+	int rc = query(bench->socket, "status", &status, err);
+	if (rc < 0)
+		return rc;
+	const char *backend, *name, *detail;
+	json_t *device = json_array_get(json_object_get(status, "devices"), BENCH_DEVICE);
+	bench->supervisor = (pid_t)json_integer_value(json_object_get(status, "pid"));
+	if (json_unpack(device, "{ss ss ss si s{si}}", "backend", &backend, "name", &name, "detail", &detail,
+			"worker_pid", &bench->worker, "properties", "native_handle",
+			&bench->native_handle) == 0) {
+		snprintf(bench->backend, sizeof bench->backend, "%s", backend);
+		snprintf(bench->device, sizeof bench->device, "%s", name);
+		snprintf(bench->detail, sizeof bench->detail, "%s", detail);
+	} else {
+		rc = fail(err, -ENODEV, "the daemon's first device is not up; see gpuctl status");
+	}
+	json_decref(status);
+	return rc;
 }
 
 void report_heading(const struct bench *bench)

@@ -14,5 +14,8 @@ struct row {
 	} extras[12];
 };
 
+/* Fills in who serves the jobs on bench->socket, which the report names. */
+int survey(struct bench *bench, gpujob_error *err);
+
 void report_heading(const struct bench *bench);
 void report(const struct bench *bench, const struct row *row);

@@ -8,7 +8,10 @@ set(missing roundtrip paced pipelined/ring pipelined/zeromq jungfrau/1 jungfrau/
 list(APPEND missing jungfrau-darks/32 jungfrau-clusters/3x3 jungfrau-fused/track-1 jungfrau-fused/sparse)
 list(APPEND missing cms/single cms/pipelined cms/errors cms/large cms/clusters)
 list(APPEND missing stencil/star7 stencil/cube125 stencil/star7/f32 stencil/unpack)
+list(APPEND missing frames/1MiB frames/4124B jungfrau-clients/8 jungfrau-clients/64 footprint/64-clients)
 if(BACKEND STREQUAL cuda)
+  list(APPEND missing contexts/16 contexts/16/p99 jungfrau-resident mapped/4KiB mapped/4KiB/single driver/flag
+    driver/batch/4KiB)
   list(APPEND missing copy/up/1KiB copy/down/64KiB strided/up/2B strided/up/1MiB launch upload/8-clients)
   set(launcher ${CUDASIM} --)
 else()
