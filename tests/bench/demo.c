@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/formats/frames.h"
 #include "client/gpuctl/support/program.h"
 #include "kernels/jungfrau/jungfrau.h"
 #include "tests/bench/calibration.h"
