@@ -55,3 +55,4 @@ bench_case bench_contexts;                                /* contexts.c */
 bench_case bench_resident;                                /* resident.c */
 bench_case bench_mapped;                                  /* mapped.c */
 bench_case bench_driver_calls;                            /* driver_calls.c */
+bench_case bench_writer;                                  /* writer.c */

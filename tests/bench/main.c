@@ -46,6 +46,8 @@ static const struct bench_case_row {
 	{ "idle-clients", "empty jobs beside 255 idle clients", .run = bench_idle_clients },
 	{ "polled", "a stream of frames while the status is polled at 10 Hz", .run = bench_polled },
 	{ "footprint", "processor time and memory of an idle daemon of its own", .run = bench_footprint },
+	{ "writer", "the highest rate that 8 producers and a writer keep up", .run = bench_writer,
+	  .only_if_named = true },
 	{ "chaos", "faults and kills, always in a daemon of its own", .run = bench_chaos,
 	  .only_if_named = true },
 };
@@ -60,7 +62,7 @@ static void print_help(void)
 {
 	puts("usage: gpuctl bench [CASE...] [OPTION...]\n\n"
 	     "Times jobs through the daemon, each beside a baseline from the same run.\n"
-	     "With no CASE it runs all that suit the device but chaos, in about a minute.\n");
+	     "With no CASE it runs all that suit the device but writer and chaos, in a few minutes.\n");
 	for (size_t i = 0; i < LENGTH(cases); i++)
 		printf("  %-20s%s%s\n", cases[i].name, cases[i].help,
 		       cases[i].needs_gpu ? " (GPU only)" : "");

@@ -20,6 +20,8 @@ endif()
 
 if(CASE STREQUAL chaos)
   set(missing chaos/pause)
+elseif(CASE STREQUAL writer)
+  set(missing writer/8-producers)
 endif()
 
 unset(ENV{GPUJOB_SOCKET})

@@ -8,6 +8,7 @@ endfunction()
 
 gpujob_bench_test(cpu system)
 gpujob_bench_test(cpu system chaos)
+gpujob_bench_test(cpu system writer)
 if(GPUJOB_CUDASIM)
   gpujob_bench_test(cuda "system;cuda")
   gpujob_bench_test(cuda "system;cuda" chaos)
