@@ -47,7 +47,7 @@ def test_bricks_of_several_tiles_give_the_same_bits(any_daemon, daemon, name):
     )
 
 
-@pytest.mark.parametrize("steps", [2, 3])
+@pytest.mark.parametrize("steps", [2, 11])
 def test_steps_hold_the_ghosts_fixed(any_daemon, steps):
     field = random_field(24, 24, 32)
     result = brick(any_daemon, "stencil", "cube27", field, "--coeff", COEFF, "--steps", steps)

@@ -143,7 +143,7 @@ static uint64_t run_on_gpu(const struct kernel *kernel, const struct kernel_call
 		{ { 0 }, { 0 } }, { { 1 }, { 1 } }, { { 2, 1, 3 }, { 5, 3, 2 } }, { { 3 }, { 200 } }
 	};
 	struct task task = rig_kernel_task(kernel->name, 0);
-	struct memory memories[KERNEL_MAX_PARAMS];
+	struct memory memories[KERNEL_MAX_PARAMS] = { 0 };
 	struct error err;
 	task.call = *call;
 	task.grid = grids[random_below(COUNT(grids))];
@@ -158,7 +158,7 @@ static uint64_t run_on_gpu(const struct kernel *kernel, const struct kernel_call
 	}
 	cr_assert_eq(rig_run(&task, &err), 0, "%s", err.message);
 	for (unsigned i = 0; i < task.operand_count; i++)
-		if (task.operands[i].memory) {
+		if (memories[i].host && call->args[i].data) {
 			memcpy(call->args[i].data, memories[i].host, memories[i].size);
 			rig_region_free(&memories[i]);
 		}
@@ -328,6 +328,42 @@ Test(brick, a_wrong_entry_skips_the_bricks_that_need_it)
 	free(before.memory);
 	free(storage.memory);
 	free(c.memory);
+}
+
+static uint32_t garbage_entry(const struct setup *s)
+{
+	uint32_t count = (uint32_t)brick_count(s);
+	return random_below(40) ? random_below(count) : random_below(2) ? count : random_below(UINT32_MAX);
+}
+
+/* The sanitizers and the simulator see a stray read. */
+Test(brick, garbage_tables_touch_nothing_but_the_output_field)
+{
+	uint64_t skipped = 0;
+	for (unsigned round = 0; round < 42; round++) {
+		enum stencil stencil = round % COUNT(stencil_names);
+		struct setup s = random_setup(stencil_radius(stencil), true);
+		uint32_t *adjacency = round % 3 ? periodic_adjacency(&s) : NULL;
+		for (size_t i = 0; adjacency && i < brick_count(&s) * BRICK_NEIGHBOURS; i++)
+			adjacency[i] = garbage_entry(&s);
+		for (size_t i = 0; s.grid && i < brick_count(&s); i++)
+			s.grid[i] = garbage_entry(&s);
+		struct reals c = random_reals(BRICK_NEIGHBOURS, s.item, 0), storage = random_storage(&s),
+			     before = copy_of(storage);
+		skipped += run(typed_kernel(stencil_names[stencil], s.item),
+			       stencil_call(&s, storage, c, adjacency), last_way());
+		for (size_t b = 0; b < brick_count(&s); b++) {
+			size_t at = (b * s.step + s.offset) * s.item;
+			memcpy(storage.data + at, before.data + at, volume(&s) * s.item);
+		}
+		cr_assert(same_bits(storage, before));
+		free(s.grid);
+		free(adjacency);
+		free(before.memory);
+		free(storage.memory);
+		free(c.memory);
+	}
+	cr_expect_gt(skipped, 0);
 }
 
 Test(brick, the_default_table_runs_on_past_the_faces)

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 enum { OPTION_COEFF = COMMON_OPTIONS, OPTION_STEPS, OPTION_ADJACENCY };
-enum { DEFAULT_GHOST = 8 };
+enum { DEFAULT_GHOST = 8, STEPS_AHEAD = 8 };
 
 #define STENCIL_NAMES "star7, cond7, cube27, sym7, star13, star25 or cube125"
 
@@ -133,9 +133,16 @@ static int run_steps(struct sweep *sweep, struct layout *saved, gpujob_error *er
 				    all_or_none(coefficients) };
 	const size_t count = sizeof rest / sizeof *rest - !coefficients;
 	uint64_t start = clock_now();
-	for (uint64_t step = 0; step < sweep->steps && rc == 0; step++)
-		rc = workbench_run(work, sweep->stencil->name, fields[(step + 1) % 2],
-				   gpujob_all(fields[step % 2].storage), work->ghost, rest, count, err);
+	for (uint64_t next = 0, done = 0; done < sweep->steps && rc == 0;)
+		if (next < sweep->steps && next - done < STEPS_AHEAD) {
+			rc = workbench_submit(work, sweep->stencil->name, fields[(next + 1) % 2],
+					      gpujob_all(fields[next % 2].storage), work->ghost, rest, count,
+					      err);
+			next++;
+		} else {
+			rc = await_job(work->queue, err);
+			done++;
+		}
 	sweep->seconds = (double)(clock_now() - start) / SECOND;
 	gpujob_memory_free(fields[(sweep->steps + 1) % 2].storage);
 	return rc < 0 ? rc : workbench_save_interior(work, fields[sweep->steps % 2], saved, err);

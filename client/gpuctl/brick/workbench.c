@@ -210,8 +210,8 @@ int workbench_send(const struct workbench *work, const struct array *array, gpuj
 	return rc;
 }
 
-int workbench_run(const struct workbench *work, const char *name, struct field field, gpujob_arg other,
-		  const uint64_t ghost[AXES], const gpujob_arg *rest, size_t count, gpujob_error *err)
+int workbench_submit(const struct workbench *work, const char *name, struct field field, gpujob_arg other,
+		     const uint64_t ghost[AXES], const gpujob_arg *rest, size_t count, gpujob_error *err)
 {
 	gpujob_arg args[MAX_ARGS] = { gpujob_all(field.storage), other, all_or_none(work->grid) };
 	size_t used = 3;
@@ -231,15 +231,14 @@ int workbench_run(const struct workbench *work, const char *name, struct field f
 	snprintf(full_name, sizeof full_name, "brick.%s_%s", name, elements[work->whole.type].name);
 	const gpujob_kernel *kernel;
 	int rc = gpujob_kernel_find(work->session.client, full_name, &kernel, err);
-	if (rc == 0)
-		rc = gpujob_run(work->queue, 0, kernel, args, used, err);
-	return rc < 0 ? rc : await_job(work->queue, err);
+	return rc < 0 ? rc : gpujob_run(work->queue, 0, kernel, args, used, err);
 }
 
 int workbench_pack(const struct workbench *work, gpujob_memory *array, struct field field, gpujob_error *err)
 {
-	return workbench_run(work, "pack", field, gpujob_all(array), (const uint64_t[AXES]){ 0 }, NULL, 0,
-			     err);
+	int rc = workbench_submit(work, "pack", field, gpujob_all(array), (const uint64_t[AXES]){ 0 }, NULL,
+				  0, err);
+	return rc < 0 ? rc : await_job(work->queue, err);
 }
 
 int workbench_save_interior(const struct workbench *work, struct field field, struct layout *saved,
@@ -254,7 +253,10 @@ int workbench_save_interior(const struct workbench *work, struct field field, st
 	gpujob_memory *array;
 	int rc = workbench_buffer(work, saved, &array, err);
 	if (rc == 0)
-		rc = workbench_run(work, "unpack", field, gpujob_all(array), work->ghost, padding, AXES, err);
+		rc = workbench_submit(work, "unpack", field, gpujob_all(array), work->ghost, padding, AXES,
+				      err);
+	if (rc == 0)
+		rc = await_job(work->queue, err);
 	return rc < 0 ? rc : workbench_save(work, array, saved, err);
 }
 

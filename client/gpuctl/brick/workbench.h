@@ -76,10 +76,10 @@ int workbench_buffer(const struct workbench *work, const struct layout *layout, 
 int workbench_send(const struct workbench *work, const struct array *array, gpujob_memory **out,
 		   gpujob_error *err);
 
-/* Runs brick.NAME_TYPE on `field`, leaving out a shell of `ghost`, and waits for it. `other` is the
+/* Submits brick.NAME_TYPE on `field`, leaving out a shell of `ghost`. `other` is the
  * kernel's second array, and `rest` are the `count` arguments after the layout. */
-int workbench_run(const struct workbench *work, const char *name, struct field field, gpujob_arg other,
-		  const uint64_t ghost[AXES], const gpujob_arg *rest, size_t count, gpujob_error *err);
+int workbench_submit(const struct workbench *work, const char *name, struct field field, gpujob_arg other,
+		     const uint64_t ghost[AXES], const gpujob_arg *rest, size_t count, gpujob_error *err);
 
 /* Packs the whole of `array`. */
 int workbench_pack(const struct workbench *work, gpujob_memory *array, struct field field, gpujob_error *err);
