@@ -168,9 +168,11 @@ static bool start_task(uint64_t now)
 	if (!queue)
 		return false;
 	uint64_t limit = share_must_be_brief(queue, now) ? worker.info.brief_bytes : UINT64_MAX;
-	merge_following_jobs(queue, MIN(worker.info.merge_bytes, limit));
+	/* Equal clients take turns at wanting less than their share, and catch up only by merging. */
+	bool crowded = limit != UINT64_MAX && share_is_crowded(queue);
+	merge_following_jobs(queue, MIN(worker.info.merge_bytes, crowded ? UINT64_MAX : limit));
 	share_start(queue);
-	lanes_launch(queue, MIN(worker.info.cut_bytes, limit), now);
+	lanes_launch(queue, MIN(worker.info.cut_bytes, queue->plan.jobs > 1 ? UINT64_MAX : limit), now);
 	return true;
 }
 

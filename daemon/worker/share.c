@@ -94,3 +94,17 @@ bool share_must_be_brief(const struct queue *queue, uint64_t now)
 			return true;
 	return false;
 }
+
+bool share_is_crowded(const struct queue *queue)
+{
+	const struct share *rival = NULL;
+	const struct queue *other;
+	TAILQ_FOREACH(other, &awake_queues, state_link) {
+		if (other->stage != STAGE_ADMITTED || other->share == queue->share || other->share == rival)
+			continue;
+		if (rival)
+			return true;
+		rival = other->share;
+	}
+	return false;
+}

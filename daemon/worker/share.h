@@ -20,3 +20,6 @@ void share_charge(struct queue *queue, uint64_t ns);
 /* Whether another client has lately wanted less than its share. Its next job must not wait behind a long
  * task, so this queue's are kept brief. */
 bool share_must_be_brief(const struct queue *queue, uint64_t now);
+
+/* Whether two other clients have a task ready too. With so many behind, what helps them is speed. */
+bool share_is_crowded(const struct queue *queue);

@@ -67,14 +67,16 @@ static int watch(const struct bench *bench, struct private_daemon *daemon, gpujo
 	double crowded = resident(daemon->pid, worker);
 	if (isnan(crowded))
 		return fail(err, -ENOENT, "/proc does not show the daemon's memory");
-	report(bench, &(struct row){ .name = "footprint/64-clients",
-				     .unit = "MB",
-				     .is_time = true,
-				     .value = crowded,
-				     .baseline = "the target for memory beyond the pools",
-				     .baseline_value = TARGET_MB,
-				     .extras = { { "cpu_percent", 100 * used / (now_seconds() - start) },
-						 { "with_no_client_MB", alone } } });
+	report(bench,
+	       &(struct row){ .name = "footprint/64-clients",
+			      .unit = "MB",
+			      .is_time = true,
+			      .value = crowded,
+			      .baseline = "the target for memory beyond the pools",
+			      .baseline_value = TARGET_MB,
+			      .extras = { { "cpu_percent", 100 * used / (now_seconds() - start) },
+					  { "with_no_client_MB", alone },
+					  { "shared_with_clients_MB", megabytes(worker, "RssShmem:") } } });
 	return 0;
 }
 

@@ -89,6 +89,41 @@ SystemTest(fairness, small_jobs_get_through_in_the_middle_of_another_clients_lar
 	require(inside > 0);
 }
 
+SystemTest(fairness, clients_that_are_all_behind_still_have_their_jobs_merged)
+{
+	enum { CLIENTS = 3, BACKLOG = 2 };
+	daemon_start(.args = "--threads 1");
+	gpujob_queue *queues[CLIENTS];
+	gpujob_memory *regions[CLIENTS];
+	for (int i = 0; i < CLIENTS; i++) {
+		gpujob *client = client_new("readout");
+		queues[i] = queue_on(client, 0);
+		regions[i] = region_new(client, 2 * BACKLOG * MIB);
+	}
+	/* Beside this one, the others have wanted less than their share. */
+	gpujob *busy = client_new("busy");
+	gpujob_queue *queue = queue_on(busy, 0);
+	gpujob_memory *region = region_new(busy, MIB);
+	for (int job = 0; job < 2; job++) {
+		fill_words(queue, job, gpujob_all(region), 1);
+		reap_ok(queue, job);
+	}
+	worker_pause();
+	for (int i = 0; i < CLIENTS; i++)
+		for (uint64_t job = 0; job < BACKLOG; job++)
+			copy(queues[i], job, gpujob_slice(regions[i], (BACKLOG + job) * MIB, MIB),
+			     gpujob_slice(regions[i], job * MIB, MIB));
+	for (int i = 0; i < CLIENTS; i++)
+		eventually(status_number(format("clients.%d.queue_depth", i)) == BACKLOG);
+	worker_resume();
+	int merged = 0;
+	for (int i = 0; i < CLIENTS; i++) {
+		uint64_t started_ns = reap_ok(queues[i], 0).started_ns;
+		merged += reap_ok(queues[i], 1).started_ns == started_ns;
+	}
+	require(merged > 0);
+}
+
 static void reserve_slowly(int unused)
 {
 	region_new(client_new("hoarder"), MIB);
