@@ -17,12 +17,13 @@ endif()
 
 if(GPUJOB_HAVE_CUDA)
   add_compile_definitions(GPUJOB_HAVE_CUDA)
-  # Machine code for X.0 also runs on every X.y, and the PTX covers cards newer than the toolkit.
+  # Machine code for X.0 also runs on every X.y, and the PTX covers cards newer than the toolkit. All of it
+  # is made from that one PTX, which takes half the time. Only the simulator runs a sanitized build.
   set(gpujob_gencode -gencode=arch=compute_75,code=compute_75)
   execute_process(COMMAND ${GPUJOB_NVCC} --list-gpu-code OUTPUT_VARIABLE nvcc_targets)
   foreach(arch 75 80 90 100 110 120)
-    if(nvcc_targets MATCHES "sm_${arch}\n")
-      list(APPEND gpujob_gencode -gencode=arch=compute_${arch},code=sm_${arch})
+    if(nvcc_targets MATCHES "sm_${arch}\n" AND NOT GPUJOB_SANITIZE)
+      list(APPEND gpujob_gencode -gencode=arch=compute_75,code=sm_${arch})
     endif()
   endforeach()
   message(STATUS "gpujob: building the CUDA back end with ${GPUJOB_NVCC}")

@@ -1,14 +1,13 @@
 /* What a CUDA thread does with a raw word, in any of the kernels. */
 #pragma once
 
+#include "kernels/block.h"
 #include "kernels/jungfrau/pixel.h"
 
 enum { WARP = 32, WIDE = JUNGFRAU_THREAD_PIXELS };
 
-/* Limits the registers so that a block of any size can run, and so that an H100 holds a module at once. */
-#define ENTRY(name)                                        \
-	extern "C" __global__ void __launch_bounds__(1024) \
-		name(const __grid_constant__ struct kernel_call call)
+/* With so few registers, an H100 also holds a module at once. */
+#define ENTRY(name) extern "C" __global__ void ANY_BLOCK name(const __grid_constant__ struct kernel_call call)
 
 /* How many threads can share each of `items`. */
 KERNEL_INLINE uint64_t threads_for_each(uint64_t items)
@@ -33,16 +32,6 @@ KERNEL_INLINE uint64_t warp_sum(uint64_t value)
 	for (int distance = 1; distance < WARP; distance *= 2)
 		value += __shfl_xor_sync(~0U, value, distance);
 	return value;
-}
-
-KERNEL_INLINE unsigned block_thread(void)
-{
-	return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-}
-
-KERNEL_INLINE unsigned block_threads(void)
-{
-	return blockDim.x * blockDim.y * blockDim.z;
 }
 
 /* Adds four counts that have 16 bits each. */
