@@ -128,6 +128,9 @@ struct jungfrau_options {
 	uint32_t cluster_size;
 
 	struct jungfrau_device device;
+	/* A user's processors that have the same name here use one copy of the constants on each device. The
+	 * name must therefore stand for the calibration, the pixels and the options. */
+	char share[40];
 };
 
 /* Checks what can be checked without frames. `path` is that of the output file, or NULL. */

@@ -122,8 +122,10 @@ static int make_buffers(const struct jungfrau_processor *processor, struct part 
 	const struct spread *spread = &processor->spread;
 	const struct jungfrau_options *options = &processor->plan.options;
 	uint64_t map = part->pixels * sizeof(float);
-	int rc = part_buffer(spread, part, GPUJOB_CONSTANT, TABLE_MAPS * map, &part->table, err);
-	if (rc == 0 && options->track)
+	int rc = part->table
+			 ? 0
+			 : part_buffer(spread, part, GPUJOB_CONSTANT, TABLE_MAPS * map, &part->table, err);
+	if (rc == 0 && options->track && !part->rms)
 		rc = part_buffer(spread, part, GPUJOB_CONSTANT, map, &part->rms, err);
 	if (rc == 0 && options->track)
 		rc = part_buffer(spread, part, GPUJOB_DURABLE, map, &part->track, err);
@@ -179,12 +181,19 @@ static int make_tables(struct jungfrau_processor *processor, const struct jungfr
 	for (uint64_t i = 0; i < spread->part_count; i++)
 		largest = MAX(largest, spread->parts[i].pixels);
 	gpujob_memory *region = NULL;
-	int rc = gpujob_region_new(spread->client, largest * CONSTANT_BYTES, &region, err);
+	int rc = 0;
 	for (struct part *part = spread->parts; part < spread->parts + spread->part_count && rc == 0;
 	     part++) {
+		bool shared = sharing_open(processor, part);
 		rc = make_buffers(processor, part, err);
+		if (shared)
+			continue;
+		if (rc == 0 && !region)
+			rc = gpujob_region_new(spread->client, largest * CONSTANT_BYTES, &region, err);
 		if (rc == 0)
 			rc = upload(processor, calibration, part, region, err);
+		if (rc == 0)
+			rc = sharing_offer(processor, part, err);
 	}
 	gpujob_memory_free(region);
 	return rc;
@@ -276,6 +285,7 @@ void jungfrau_processor_free(struct jungfrau_processor *processor)
 {
 	if (!processor)
 		return;
+	sharing_withdraw(processor);
 	gpujob_event_free(processor->converted);
 	spread_free(&processor->spread);
 	gpujob_memory_free(processor->origins);

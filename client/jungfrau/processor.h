@@ -39,6 +39,11 @@ struct jungfrau_processor {
 /* The mask in the shape of an image. The caller frees it. */
 int processor_image_mask(struct jungfrau_processor *processor, uint32_t **out, gpujob_error *err);
 
+/* For options.share. Opening gives the part its table and rms, if another processor has offered them. */
+bool sharing_open(const struct jungfrau_processor *processor, struct part *part);
+int sharing_offer(const struct jungfrau_processor *processor, const struct part *part, gpujob_error *err);
+void sharing_withdraw(const struct jungfrau_processor *processor);
+
 /* The most rows that a frame can add to a part's list. */
 uint64_t jobs_list_rows(const struct plan *plan, const struct part *part);
 
