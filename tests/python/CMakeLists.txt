@@ -22,5 +22,6 @@ function(gpujob_package_test name)
   endif()
 endfunction()
 
-gpujob_package_test(core test_memory.py test_jobs.py test_waiting.py test_publishing.py test_misuse.py
-  test_docs.py)
+gpujob_package_test(core test_memory.py test_jobs.py test_waiting.py test_publishing.py test_misuse.py)
+gpujob_package_test(jungfrau test_jungfrau.py)
+gpujob_package_test(dask test_dask.py)

@@ -7,10 +7,35 @@ VERSION: str
 # The tag, the results, the times and writer_left.
 _Completion = tuple[int, tuple[int, ...], tuple[int, int, int, int], bool]
 
+_Window = tuple[int, int, int, int]
+# Paths or words, the shape of a frame, the window, the first frame and the count.
+_Source = tuple[Any, tuple[int, int], _Window, int, int]
+# The shape, the means, the rms, the gains, the mask and the number of darks in each stage.
+_Constants = tuple[tuple[int, int], Any, Any, Any, Any, tuple[int, int, int]]
+# Frames, incomplete frames, missing packets, skipped frames, seconds and notes.
+_Report = tuple[int, int, int, int, float, list[str]]
+
 def connect(socket: bytes, name: bytes, /) -> Client: ...
 def query(socket: bytes, topic: str, /) -> str: ...
 def socket_path() -> str: ...
 def start_daemon(program: bytes, arguments: tuple[bytes, ...], show_log: bool, /) -> Daemon: ...
+def describe_frames(source: _Source, /) -> tuple[int, _Window, list[_Window], bool, float, list[str]]:
+    """The count, the window, the modules within it, whether in HG0, the exposure and notes."""
+
+def read_frames(source: _Source, out: object, /) -> list[str]: ...
+def load_constants(
+    source: _Source,
+    g0: bytes | None,
+    g1: bytes | None,
+    g2: bytes | None,
+    rms: bytes | None,
+    gains: tuple[bytes, ...],
+    mask: bytes | None,
+    hg0: bool,
+    /,
+) -> _Constants: ...
+def save_constants(constants: _Constants, source: _Source, path: bytes, replace: bool, /) -> None: ...
+def result_layout(source: _Source, options: tuple[Any, ...], /) -> tuple[str, tuple[int, ...]]: ...
 
 @final
 class Client:
@@ -32,6 +57,20 @@ class Client:
     def kernel(self, name: str, params: tuple[tuple[str, np.dtype[Any], str, bool], ...], /) -> Kernel: ...
     def queue(self, device: int, depth: int, priority: int, timed: bool, /) -> Queue: ...
     def subscribe(self, name: str, viewer: bool, /) -> Subscription: ...
+    def calibrate(
+        self,
+        darks: _Source,
+        run: _Source,
+        max_rms: float,
+        hg0: bool,
+        stages: object,
+        device: int | None,
+        is_main_thread: bool,
+        /,
+    ) -> tuple[_Constants, _Report, list[str]]: ...
+    def processor(
+        self, source: _Source, constants: _Constants, options: tuple[Any, ...], share: str, /
+    ) -> Processor: ...
 
 @final
 class Memory:
@@ -84,3 +123,15 @@ class Frame:
 class Daemon:
     def stop(self) -> None: ...
     def socket(self) -> str: ...
+
+@final
+class Processor:
+    def collect(
+        self, source: _Source, images: object, is_main_thread: bool, /
+    ) -> tuple[_Report, bytearray, bytearray]:
+        """Also gives a record for each result, and the rows of lists."""
+    def write(
+        self, source: _Source, path: bytes, replace: bool, input: bytes, is_main_thread: bool, /
+    ) -> tuple[_Report, bytearray, bytearray]: ...
+    def drift(self, out: object, /) -> None: ...
+    def reset(self) -> None: ...

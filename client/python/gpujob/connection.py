@@ -24,7 +24,7 @@ _KEPT = {"scratch": Kind.SCRATCH, "constant": Kind.CONSTANT, "durable": Kind.DUR
 _PRIORITIES = {"low": -1, "normal": 0, "high": 1}
 
 
-def _choose(name: str, word: str, choices: Mapping[str, Any]) -> Any:
+def choose(name: str, word: str, choices: Mapping[str, Any]) -> Any:
     if word not in choices:
         raise ValueError(f"{name}: must be one of {', '.join(choices)}, not {word!r}")
     return choices[word]
@@ -97,7 +97,7 @@ class Connection:
         pitched: bool = False,
     ) -> Buffer:
         """Zeroed device memory. `keep` says what becomes of it in a fault: see docs/guarantees.md."""
-        kind = _choose("keep", keep, _KEPT)
+        kind = choose("keep", keep, _KEPT)
         return Buffer(memory.allocate(self._client, kind, shape, dtype, device, pitched), dtype)
 
     def upload(self, array: ArrayLike, *, device: int | None = None, keep: Keep = "constant") -> Buffer:
@@ -138,7 +138,7 @@ class Connection:
         timed: bool = False,
     ) -> Queue:
         """A queue that holds `depth` unfinished jobs. It lasts until it or the connection is closed."""
-        level = _choose("priority", priority, _PRIORITIES)
+        level = choose("priority", priority, _PRIORITIES)
         native = self._client.queue(memory.device_number(device), depth, level, timed)
         queue = Queue(self._client, native, self._kernels)
         self._queues.difference_update([each for each in self._queues.copy() if each.closed])

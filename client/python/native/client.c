@@ -150,6 +150,8 @@ static PyMethodDef methods[] = {
 	{ "kernel", kernel_new, METH_VARARGS, NULL },
 	{ "queue", queue_new, METH_VARARGS, NULL },
 	{ "subscribe", subscription_new, METH_VARARGS, NULL },
+	{ "calibrate", jungfrau_calibrate_darks, METH_VARARGS, NULL },
+	{ "processor", processor_new, METH_VARARGS, NULL },
 	{ 0 },
 };
 

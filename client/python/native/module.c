@@ -68,6 +68,19 @@ int to_seconds(PyObject *value, void *seconds)
 	return number >= 0;
 }
 
+bool parse_tuple(PyObject *tuple, const char *format, ...)
+{
+	if (!PyTuple_Check(tuple)) {
+		PyErr_SetString(PyExc_TypeError, "a tuple is needed");
+		return false;
+	}
+	va_list outputs;
+	va_start(outputs, format);
+	bool parsed = PyArg_VaParse(tuple, format, outputs);
+	va_end(outputs);
+	return parsed;
+}
+
 PyObject *counts_to_tuple(const uint64_t *counts, size_t length)
 {
 	PyObject *tuple = PyTuple_New((Py_ssize_t)length);
@@ -129,7 +142,8 @@ static bool fill_module(PyObject *module)
 	       add_type(module, &kernel_spec, &types.kernel) && add_type(module, &queue_spec, &types.queue) &&
 	       add_type(module, &ticket_spec, &types.ticket) &&
 	       add_type(module, &subscription_spec, &types.subscription) &&
-	       add_type(module, &frame_spec, &types.frame) && add_type(module, &daemon_spec, &types.daemon);
+	       add_type(module, &frame_spec, &types.frame) && add_type(module, &daemon_spec, &types.daemon) &&
+	       add_type(module, &processor_spec, &types.processor);
 }
 
 static PyMethodDef functions[] = {
@@ -137,6 +151,11 @@ static PyMethodDef functions[] = {
 	{ "query", daemon_query, METH_VARARGS, NULL },
 	{ "socket_path", socket_path, METH_NOARGS, NULL },
 	{ "start_daemon", daemon_start, METH_VARARGS, NULL },
+	{ "describe_frames", jungfrau_describe, METH_VARARGS, NULL },
+	{ "read_frames", jungfrau_read, METH_VARARGS, NULL },
+	{ "load_constants", jungfrau_load_files, METH_VARARGS, NULL },
+	{ "save_constants", jungfrau_save_file, METH_VARARGS, NULL },
+	{ "result_layout", jungfrau_result_layout, METH_VARARGS, NULL },
 	{ 0 },
 };
 

@@ -14,17 +14,17 @@
 
 #include "gpujob.h"
 
-#define WITHOUT_GIL(statement)                               \
+#define WITHOUT_GIL(...)                                     \
 	do {                                                 \
 		PyThreadState *state_ = PyEval_SaveThread(); \
-		statement;                                   \
+		__VA_ARGS__;                                 \
 		PyEval_RestoreThread(state_);                \
 	} while (0)
 
 /* ---- module.c ---- */
 
 extern struct types {
-	PyTypeObject *client, *memory, *kernel, *queue, *ticket, *subscription, *frame, *daemon;
+	PyTypeObject *client, *memory, *kernel, *queue, *ticket, *subscription, *frame, *daemon, *processor;
 } types;
 
 extern struct names {
@@ -52,6 +52,9 @@ int wait_in_steps(bool (*step)(void *context, int timeout_ms), void *context, do
 
 /* A converter for "O&": None is for ever. */
 int to_seconds(PyObject *value, void *seconds);
+
+/* PyArg_ParseTuple(), for an argument that should be a tuple itself. */
+bool parse_tuple(PyObject *tuple, const char *format, ...);
 
 PyObject *counts_to_tuple(const uint64_t *counts, size_t length);
 
@@ -165,3 +168,14 @@ PyObject *daemon_start(PyObject *module, PyObject *args);
 
 /* The strings of a tuple of bytes, up to a NULL. They belong to the tuple, and the list to the caller. */
 const char **words_from_tuple(PyObject *tuple);
+
+/* ---- jungfrau_*.c ---- */
+
+extern PyType_Spec processor_spec;
+PyObject *processor_new(PyObject *self, PyObject *args);
+PyObject *jungfrau_calibrate_darks(PyObject *self, PyObject *args);
+PyObject *jungfrau_describe(PyObject *module, PyObject *args);
+PyObject *jungfrau_read(PyObject *module, PyObject *args);
+PyObject *jungfrau_load_files(PyObject *module, PyObject *args);
+PyObject *jungfrau_save_file(PyObject *module, PyObject *args);
+PyObject *jungfrau_result_layout(PyObject *module, PyObject *args);

@@ -81,8 +81,8 @@ PyObject *kernel_new(PyObject *client, PyObject *args)
 		error_raise(&err);
 	for (Py_ssize_t i = 0; i < PyTuple_Size(described) && i < JOB_MAX_ARGS && !PyErr_Occurred(); i++) {
 		struct param *param = &kernel->params[kernel->count++];
-		PyArg_ParseTuple(PyTuple_GetItem(described, i), "UOCp", &param->keyword, &param->dtype,
-				 &param->kind, &param->required);
+		parse_tuple(PyTuple_GetItem(described, i), "UOCp", &param->keyword, &param->dtype,
+			    &param->kind, &param->required);
 	}
 	if (PyErr_Occurred())
 		Py_CLEAR(kernel);
