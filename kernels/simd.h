@@ -45,6 +45,9 @@ KERNEL_INLINE simd_i32 simd_select_i32(simd_i32 mask, simd_i32 yes, simd_i32 no)
 
 typedef float simd_f32 __attribute__((vector_size(SIMD_BYTES)));
 typedef int32_t simd_i32 __attribute__((vector_size(SIMD_BYTES)));
+typedef uint32_t simd_wrapping __attribute__((vector_size(SIMD_BYTES)));
+typedef uint16_t simd_words __attribute__((vector_size(SIMD_BYTES)));
+typedef int16_t simd_signed_words __attribute__((vector_size(SIMD_BYTES)));
 
 KERNEL_INLINE simd_f32 simd_to_f32(simd_i32 x)
 {
@@ -117,7 +120,11 @@ KERNEL_INLINE simd_i32 simd_both_numbers(simd_f32 x, simd_f32 y)
 
 KERNEL_INLINE simd_i32 simd_and_not(simd_i32 mask, simd_i32 excluded)
 {
+#if defined(SIMD_X86) && SIMD_BYTES == 32 /* the compiler would make it a slower blend */
+	return (simd_i32)_mm256_andnot_ps((simd_f32)excluded, (simd_f32)mask);
+#else
 	return mask & ~excluded;
+#endif
 }
 
 /* x where the mask is set, and +0 elsewhere. */
@@ -276,29 +283,49 @@ KERNEL_INLINE uint32_t simd_mask_bits(simd_i32 mask)
 #endif
 }
 
+/* The sum of the lanes, which must fit. */
+KERNEL_INLINE int32_t simd_total(simd_i32 x)
+{
+	typedef int32_t quarter __attribute__((vector_size(16)));
+	quarter parts[SIMD_BYTES / sizeof(quarter)], sum = { 0 };
+	memcpy(parts, &x, sizeof parts);
+	for (size_t i = 0; i < SIMD_BYTES / sizeof(quarter); i++)
+		sum += parts[i];
+	sum += (quarter){ sum[2], sum[3], sum[0], sum[1] };
+	return sum[0] + sum[1];
+}
+
+KERNEL_INLINE bool simd_any_bit(simd_words x)
+{
+#if SIMD_BYTES == 64
+	return _mm512_test_epi16_mask((__m512i)x, (__m512i)x) != 0;
+#elif SIMD_BYTES == 32
+	return !_mm256_testz_si256((__m256i)x, (__m256i)x);
+#else
+	uint64_t halves[2];
+	memcpy(halves, &x, sizeof halves);
+	return (halves[0] | halves[1]) != 0;
+#endif
+}
+
+/* Not 0 in the lanes that are above `limit`. */
+KERNEL_INLINE simd_words simd_words_above(simd_words x, uint16_t limit)
+{
+#ifdef SIMD_X86
+	__auto_type limits = SIMD_X86(set1_epi16)((short)limit);
+	return (simd_words)SIMD_X86(subs_epu16)((__typeof__(limits))x, limits);
+#else
+	return (simd_words)(x > limit);
+#endif
+}
+
 /* Whether any word in a cache line's worth of them is above `limit`. */
 KERNEL_INLINE bool simd_any_u16_above(const uint16_t *words, uint16_t limit)
 {
-	typedef uint16_t lanes __attribute__((vector_size(SIMD_BYTES)));
-	lanes next, excess = { 0 };
-	for (size_t at = 0; at < SIMD_CACHE_LINE; at += SIMD_BYTES) {
-		memcpy(&next, (const char *)words + at, sizeof next);
-#ifdef SIMD_X86
-		__auto_type limits = SIMD_X86(set1_epi16)((short)limit);
-		excess |= (lanes)SIMD_X86(subs_epu16)((__typeof__(limits))next, limits);
-#else
-		excess |= (lanes)(next > limit);
-#endif
-	}
-#if SIMD_BYTES == 64
-	return _mm512_test_epi16_mask((__m512i)excess, (__m512i)excess) != 0;
-#elif SIMD_BYTES == 32
-	return !_mm256_testz_si256((__m256i)excess, (__m256i)excess);
-#else
-	uint64_t halves[2];
-	memcpy(halves, &excess, sizeof halves);
-	return (halves[0] | halves[1]) != 0;
-#endif
+	simd_words excess = { 0 };
+	for (size_t at = 0; at < SIMD_CACHE_LINE; at += SIMD_BYTES)
+		excess |= simd_words_above((simd_words)simd_load_i32((const char *)words + at), limit);
+	return simd_any_bit(excess);
 }
 
 /* Asks for a cache line that will be read once, and should not push others out. Any address will do. */

@@ -127,28 +127,19 @@ KERNEL_INLINE struct conversion clustering_of(const struct kernel_call *call, co
 	return tracking_of(call, field->rows * field->columns, 5, 1000);
 }
 
-KERNEL_INLINE simd_i32 is_unmasked_g0(const struct pixels *pixels)
-{
-	simd_i32 unmasked = simd_is_number(pixels->row[TABLE_SCALE]);
-	return pixels->ordinary ? unmasked : unmasked & (pixels->word < WORD_CODE_1);
-}
-
-/* NaN for a pixel that is not usable. */
-KERNEL_INLINE simd_f32 cluster_signal(const struct pixels *pixels, bool gains, int32_t saturated)
+KERNEL_INLINE simd_i32 is_usable(const struct pixels *pixels, bool gains, int32_t saturated)
 {
 	if (!gains)
-		return simd_select_f32(is_unmasked_g0(pixels),
-				       pixel_reading(pixels) - pixels->row[TABLE_PEDESTAL],
-				       simd_all_f32(NAN));
-	if (pixels->ordinary)
-		return pixel_value(pixels);
-	return simd_select_f32(word_invalid(pixels->word, saturated), simd_all_f32(NAN), pixel_value(pixels));
+		return only_in_g0(pixels, simd_both_numbers(pixels->row[TABLE_SCALE], g0_distance(pixels)));
+	simd_i32 unmasked = simd_is_number(pixel_value(pixels));
+	return pixels->words == WORDS_ANY ? simd_and_not(unmasked, word_invalid(pixels->word, saturated))
+					  : unmasked;
 }
 
 KERNEL_INLINE simd_f32 cluster_value(const struct pixels *pixels, bool gains, int32_t saturated)
 {
-	simd_f32 signal = cluster_signal(pixels, gains, saturated);
-	return simd_keep(simd_is_number(signal), signal);
+	return simd_keep(is_usable(pixels, gains, saturated),
+			 gains ? pixel_value(pixels) : g0_distance(pixels));
 }
 
 struct window {
@@ -170,7 +161,12 @@ KERNEL_INLINE simd_i32 classify(struct pixels *pixels, simd_f32 value, struct wi
 	if (gains)
 		noise = noise * simd_abs(pixels->row[TABLE_SCALE]);
 	simd_i32 lit = (window.peak > noise) | (window.total > (float)(2 * reach + 1) * noise);
-	follow_dark(pixels, simd_and_not(value >= -noise, lit), job->weight);
+	simd_i32 dark = simd_and_not(-noise <= value, lit);
+	if (gains)
+		move_pedestal(pixels, only_in_g0(pixels, dark), g0_distance(pixels), pixels->row[TABLE_SCALE],
+			      job->weight);
+	else /* the value is the distance, or 0 if the pixel is not usable */
+		move_pedestal(pixels, dark, value, value, job->weight);
 	return lit & (value == window.peak);
 }
 
@@ -178,19 +174,21 @@ KERNEL_INLINE simd_i32 classify(struct pixels *pixels, simd_f32 value, struct wi
 KERNEL_INLINE bool is_centre(const float *value, const struct field *field, const struct conversion *job,
 			     bool gains, uint64_t frame, uint64_t pixel)
 {
-	for (int y = -field->reach; y <= 0; y++)
-		for (int x = -field->reach; x <= (y < 0 ? field->reach : -1); x++)
-			if (value[y * (int64_t)field->pitch + x] == *value)
-				return false;
-	if (*value != 0)
-		return true;
+	bool first = true;
+	for (int x = 1; x <= field->reach; x++)
+		first &= value[-x] != *value;
+	for (const float *row = value - field->reach * field->pitch; row < value; row += field->pitch)
+		for (int x = -field->reach; x <= field->reach; x++)
+			first &= row[x] != *value;
+	if (!first || *value != 0)
+		return first;
 	struct pixels own = { 0 };
 	own.word = simd_all_i32(job->raw[frame * job->pixels + pixel]);
 	for (int r = 0; r < TABLE_ROWS; r++)
 		own.row[r] = simd_all_f32(job->table[r * job->pixels + pixel]);
 	own.row[TABLE_PEDESTAL] =
 		tracked_pedestal(own.row[TABLE_PEDESTAL], simd_all_i32((int32_t)job->track[pixel]));
-	return simd_first(simd_is_number(cluster_signal(&own, gains, job->saturated))) != 0;
+	return simd_first(is_usable(&own, gains, job->saturated)) != 0;
 }
 
 /* The first element of a record. */

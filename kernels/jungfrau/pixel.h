@@ -124,22 +124,25 @@ KERNEL_INLINE uint16_t last_ordinary_word(const struct conversion *job)
 
 /* ---- from words to values ---- */
 
+/* What the caller has seen of all the words. Ordinary ones need only the rows of G0. */
+enum words { WORDS_ANY, WORDS_NOT_SPECIAL, WORDS_ORDINARY };
+
 struct pixels {
 	simd_i32 word;
 	simd_f32 row[TABLE_ROWS];
-	bool ordinary; /* the caller has seen that all words are, and need load only the rows of G0 */
+	enum words words;
 };
 
 KERNEL_INLINE simd_f32 pixel_reading(const struct pixels *pixels)
 {
-	return simd_to_f32(pixels->ordinary ? pixels->word : pixels->word & WORD_ADC);
+	return simd_to_f32(pixels->words == WORDS_ORDINARY ? pixels->word : pixels->word & WORD_ADC);
 }
 
 /* Code 2 counts as G2. */
 KERNEL_INLINE simd_f32 of_own_stage(const struct pixels *pixels, int first_row)
 {
 	const simd_f32 *stage = &pixels->row[first_row];
-	if (pixels->ordinary)
+	if (pixels->words == WORDS_ORDINARY)
 		return stage[0];
 	simd_f32 switched = simd_select_f32(pixels->word > WORD_CODE_2 - 1, stage[2], stage[1]);
 	return simd_select_f32(pixels->word > WORD_ADC, switched, stage[0]);
@@ -173,21 +176,31 @@ KERNEL_INLINE simd_i32 track_of(simd_f32 start, simd_f32 pedestal)
 	return simd_bits(start) ^ simd_bits(pedestal);
 }
 
-KERNEL_INLINE void follow_dark(struct pixels *pixels, simd_i32 dark, float weight)
+/* `distance` is from the pedestal to the reading. Nothing moves where `scale` is NaN, nor to NaN, which only
+ * a garbage state leads to and whose bits would differ between back ends. */
+KERNEL_INLINE void move_pedestal(struct pixels *pixels, simd_i32 dark, simd_f32 distance, simd_f32 scale,
+				 float weight)
 {
-	simd_f32 pedestal = pixels->row[TABLE_PEDESTAL];
-	simd_f32 moved = pedestal + (pixel_reading(pixels) - pedestal) * weight;
-	/* Only a garbage state makes it NaN, whose bits would differ between back ends. */
-	simd_i32 unmasked = simd_both_numbers(pixels->row[TABLE_SCALE], moved);
-	if (!pixels->ordinary)
-		dark &= pixels->word < WORD_CODE_1;
-	pixels->row[TABLE_PEDESTAL] = simd_select_f32(dark & unmasked, moved, pedestal);
+	simd_f32 pedestal = pixels->row[TABLE_PEDESTAL], moved = pedestal + distance * weight;
+	pixels->row[TABLE_PEDESTAL] =
+		simd_select_f32(dark & simd_both_numbers(scale, moved), moved, pedestal);
+}
+
+KERNEL_INLINE simd_f32 g0_distance(const struct pixels *pixels)
+{
+	return pixel_reading(pixels) - pixels->row[TABLE_PEDESTAL];
+}
+
+KERNEL_INLINE simd_i32 only_in_g0(const struct pixels *pixels, simd_i32 mask)
+{
+	return pixels->words == WORDS_ORDINARY ? mask : simd_and_not(mask, pixels->word > WORD_ADC);
 }
 
 KERNEL_INLINE void follow_drift(struct pixels *pixels, simd_f32 rms, const struct conversion *job)
 {
-	simd_f32 distance = simd_abs(pixel_reading(pixels) - pixels->row[TABLE_PEDESTAL]);
-	follow_dark(pixels, distance < job->sigmas * rms, job->weight);
+	simd_f32 distance = g0_distance(pixels);
+	move_pedestal(pixels, only_in_g0(pixels, simd_abs(distance) < job->sigmas * rms), distance,
+		      pixels->row[TABLE_SCALE], job->weight);
 }
 
 KERNEL_INLINE void drift_pixel(const struct kernel_call *call, uint64_t i)
@@ -229,7 +242,7 @@ KERNEL_INLINE simd_i32 pixel_output(const struct pixels *pixels, simd_f32 value,
 {
 	if (job->plain)
 		return output_of(simd_keep(simd_is_number(value), value), type);
-	if (pixels->ordinary)
+	if (pixels->words != WORDS_ANY)
 		return output_of(value, type);
 	simd_i32 out = simd_select_i32(pixels->word == job->saturated, saturated_output(type),
 				       output_of(value, type));
@@ -255,11 +268,11 @@ enum { MAP_INVALID = STAGES, MAP_MASKED };
 KERNEL_INLINE simd_i32 pixel_stage(const struct pixels *pixels, simd_f32 value, int32_t saturated)
 {
 	simd_i32 stage = simd_all_i32(0);
-	if (!pixels->ordinary) {
-		simd_i32 code = pixels->word >> WORD_CODE_SHIFT;
+	if (pixels->words != WORDS_ORDINARY)
+		stage = (pixels->word >> WORD_CODE_SHIFT) - (pixels->word >> (WORD_CODE_SHIFT + 1));
+	if (pixels->words == WORDS_ANY)
 		stage = simd_select_i32(word_invalid(pixels->word, saturated), simd_all_i32(MAP_INVALID),
-					code - (code >> 1));
-	}
+					stage);
 	return simd_select_i32(simd_is_nan(value), simd_all_i32(MAP_MASKED), stage);
 }
 
@@ -290,11 +303,13 @@ KERNEL_INLINE struct tally empty_tally(void)
 KERNEL_INLINE void tally_pixels(struct tally *tally, const struct pixels *pixels, simd_f32 value,
 				int32_t saturated)
 {
-	if (!pixels->ordinary) {
-		simd_i32 stage = pixel_stage(pixels, value, saturated);
-		simd_i32 is_saturated = (pixels->word == saturated) & simd_is_number(value);
+	simd_i32 stage = pixel_stage(pixels, value, saturated);
+	if (pixels->words != WORDS_ORDINARY) {
 		tally->counts[STATISTIC_G1] += (stage == 1) & 1;
 		tally->counts[STATISTIC_G2] += (stage == 2) & 1;
+	}
+	if (pixels->words == WORDS_ANY) {
+		simd_i32 is_saturated = (pixels->word == saturated) & simd_is_number(value);
 		tally->counts[STATISTIC_SATURATED] += is_saturated & 1;
 		tally->counts[STATISTIC_INVALID] += (stage == MAP_INVALID) & 1;
 		value = simd_select_f32(is_saturated | (stage == MAP_INVALID), simd_all_f32(NAN), value);

@@ -4,7 +4,7 @@
 
 #include <float.h>
 
-static const size_t sizes[] = { 0, 1, 7, 31, 32, 33, 100, 1023, 2047, 2048, 2049, 4100, 8211 };
+static const size_t sizes[] = { 0, 1, 7, 31, 32, 33, 100, 1023, 2048, 8191, 8192, 8193, 17000 };
 
 static void model_convert(const struct kernel_call *call, enum type type)
 {
@@ -99,6 +99,24 @@ JungfrauTest(convert, takes_every_word)
 	convert_in_every_mode(&detector, 1);
 }
 
+JungfrauTest(convert, finds_a_lone_special_word_among_switched_ones)
+{
+	static const uint16_t specials[] = { 0x3fff, 0x4000, 0x8000, 0x9999, 0xbfff, 0xc000, 0xffff };
+	enum { BLOCK = 32, PIXELS = 2 * BLOCK * BLOCK * COUNT(specials) };
+	for (int i = 0; i < 6; i++) {
+		struct kernel_call call = conversion_call(1, PIXELS, UINT32_MAX);
+		uint16_t *raw = call.args[CONVERT_RAW].data;
+		for (size_t at = 0; at < PIXELS; at++)
+			raw[at] |= at % 3 == 0 ? 0 : at % 3 == 1 ? 0x4000 : 0xc000;
+		for (size_t block = 0; block < PIXELS / BLOCK; block += 2)
+			raw[block * BLOCK + block / 2 % BLOCK] = specials[block / 2 / BLOCK];
+		choose_options(&call, PIXELS);
+		call.args[CONVERT_PLAIN].integer = 0;
+		call.args[CONVERT_SATURATED].integer = i < 2 ? 0x3fff : i < 4 ? 0x4000 : 0;
+		trial(typed("convert", i % TYPES), call, model_convert, i % TYPES);
+	}
+}
+
 JungfrauTest(convert, takes_frames_of_any_size_with_any_options)
 {
 	for (size_t i = 0; i < (on_cuda() ? 3 : 18) * COUNT(sizes); i++) {
@@ -112,10 +130,26 @@ JungfrauTest(convert, takes_frames_of_any_size_with_any_options)
 
 JungfrauTest(convert, keeps_the_statistics_of_many_frames_apart)
 {
-	size_t pixels = on_cuda() ? 40 : 2100;
-	struct kernel_call call = conversion_call(600, pixels, 50);
+	size_t pixels = on_cuda() ? 40 : 8200;
+	struct kernel_call call = conversion_call(270, pixels, 50);
 	call.args[CONVERT_STATISTICS].data = any_bytes;
 	trial("jungfrau.convert_i16", call, model_convert, I16);
+}
+
+JungfrauTest(convert, totals_ordinary_words_of_any_size)
+{
+	enum { PIXELS = 8192 };
+	for (int power = 15; power < 33; power++) {
+		struct kernel_call call = conversion_call(1, PIXELS, UINT32_MAX);
+		float *table = call.args[CONVERT_TABLE].data;
+		for (size_t i = 0; i < PIXELS; i++) {
+			table[i] = (float)((uint16_t *)call.args[CONVERT_RAW].data)[i] +
+				   (power % 2 ? 1.0F : -1.0F);
+			table[3 * PIXELS + i] = i % 101 ? ldexpf(0.999F, power) : NAN;
+		}
+		call.args[CONVERT_STATISTICS].data = any_bytes;
+		trial("jungfrau.convert_f32", call, model_convert, F32);
+	}
 }
 
 JungfrauTest(convert, finds_the_saturated_word_of_fixed_g0_among_ordinary_ones)

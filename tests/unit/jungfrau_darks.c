@@ -89,7 +89,7 @@ static void check_calibration(const struct darks *darks, bool name_stages)
 JungfrauTest(darks, give_mean_rms_and_mask_at_any_size)
 {
 	static const size_t sizes[][2] = { { 1, 1 },    { 0, 40 },    { 90, 31 },
-					   { 70, 333 }, { 40, 2049 }, { 5, 40001 } };
+					   { 70, 333 }, { 40, 8209 }, { 5, 40001 } };
 	for (size_t i = 0; i < 2 * COUNT(sizes); i++) {
 		struct darks darks = random_darks(sizes[i / 2][0], sizes[i / 2][1], 1 + (i + 3) % 4);
 		check_calibration(&darks, i % 2);

@@ -25,7 +25,7 @@ static void model_sparse(const struct kernel_call *call, enum type type)
 
 JungfrauTest(sparse, lists_frames_of_any_size_with_any_options)
 {
-	static const size_t sizes[] = { 0, 1, 31, 33, 1000, 2048, 4100, 20011 };
+	static const size_t sizes[] = { 0, 1, 31, 33, 1000, 2048, 8200, 30011 };
 	for (size_t i = 0; i < (on_cuda() ? 2 : 9) * COUNT(sizes); i++) {
 		size_t pixels = sizes[i % COUNT(sizes)], frames = rig_random(5);
 		struct kernel_call call = conversion_call(frames, pixels, rig_random(2) ? 500 : 3);

@@ -6,6 +6,7 @@
 enum {
 	PATCH_CELLS = 1 << 14,
 	TURNED_ROWS = 64, /* of a patch whose columns become rows of the image: some cache lines of each */
+	TURNED_COLUMNS = 224, /* with a power of two, a column would fall into few sets of the cache */
 };
 
 struct patch {
@@ -68,7 +69,7 @@ KERNEL_INLINE void assemble(const struct kernel_call *call, struct kernel_share 
 	alignas(SIMD_CACHE_LINE) char cells[PATCH_CELLS * sizeof(float)];
 	struct assembly job = assembly_of(call, type);
 	bool sideways = call->args[ASSEMBLE_TURNS].integer % 2;
-	uint64_t columns = least(job.width, sideways ? PATCH_CELLS / TURNED_ROWS : PATCH_CELLS);
+	uint64_t columns = least(job.width, sideways ? TURNED_COLUMNS : PATCH_CELLS);
 	uint64_t rows = sideways ? TURNED_ROWS : (PATCH_CELLS / 4 + columns - 1) / columns;
 	uint64_t across = (job.width + columns - 1) / columns, down = (job.height + rows - 1) / rows;
 	simd_i32 blank = simd_all_i32(blank_output(type, job.how.plain));

@@ -8,6 +8,8 @@ enum {
 	BALLOT = 1 << 14, /* words whose codes are counted at a time */
 	RUN = 16,         /* frames whose squares fit in 32 bits */
 	RUN_COUNT_SHIFT = 24,
+	TOGETHER = 4,           /* frames that are added in registers */
+	WORDS = 2 * SIMD_LANES, /* in a register */
 };
 
 /* Stops as soon as a code has more than half of the frame, so most frames are read only that far. */
@@ -32,50 +34,98 @@ static void vote(const struct kernel_call *call, uint64_t frame, uint64_t first)
 			__atomic_fetch_add(&votes[code], counts[code], __ATOMIC_RELAXED);
 }
 
-/* A tile's sums over a few frames of one stage, in 32 bits. */
+/* A tile's sums over a few frames of one stage, in 32 bits. Each register of words has its even pixels first
+ * and then its odd ones, which is how they are cheapest to widen. */
 struct run {
 	alignas(SIMD_CACHE_LINE) uint32_t readings[TILE]; /* below the count of lost words */
 	uint32_t squares[TILE];
-	uint16_t wrong[TILE]; /* the bits in which any word differed from the stage's code */
+	uint16_t wrong[TILE]; /* the bits in which any word differed from the stage's code, in the pixels'
+				 order */
 	unsigned frames;
 };
 
-static void add_any(struct run *run, const uint16_t *raw, size_t begin, size_t end, uint16_t code)
+KERNEL_INLINE void add_lanes(uint32_t *to, simd_wrapping amount)
 {
-	for (size_t i = begin; i < end; i++) {
-		uint16_t word = raw[i];
-		uint32_t reading = word == WORD_LOST ? 0 : word & WORD_ADC;
-		run->readings[i] += word == WORD_LOST ? 1 << RUN_COUNT_SHIFT : reading;
-		run->squares[i] += reading * reading;
-		run->wrong[i] |= word == WORD_LOST ? 0 : word ^ code;
-	}
+	simd_store(to, (simd_i32)((simd_wrapping)simd_load_i32(to) + amount));
 }
 
-/* Nearly all blocks have the right code throughout and no lost word, and so no word 0x3fff once the code is
- * taken away. */
-static void add_frame(struct run *run, const uint16_t *raw, size_t count, uint16_t code, ptrdiff_t ahead)
+/* Four readings fit in 16 bits. */
+KERNEL_INLINE void add_readings(struct run *run, size_t at, const simd_words *readings, unsigned frames)
 {
-	size_t at = 0;
-	for (; at + BLOCK <= count; at += BLOCK) {
-		uint16_t readings[BLOCK];
-		simd_prefetch_once(raw + at + ahead);
-		for (size_t i = 0; i < BLOCK; i++)
-			readings[i] = raw[at + i] ^ code;
-		if (simd_any_u16_above(readings, WORD_ADC - 1)) {
-			add_any(run, raw, at, at + BLOCK, code);
-			continue;
-		}
-		for (size_t i = 0; i < BLOCK; i++) {
-			run->readings[at + i] += readings[i];
-			run->squares[at + i] += (uint32_t)readings[i] * readings[i];
-		}
+	simd_wrapping sum = { 0 }, even = { 0 }, odd = { 0 };
+	for (unsigned f = 0; f < frames; f++) {
+		simd_wrapping pairs = (simd_wrapping)readings[f];
+		sum += pairs;
+		even += (pairs & 0xffff) * (pairs & 0xffff);
+		odd += (pairs >> 16) * (pairs >> 16);
 	}
-	add_any(run, raw, at, count, code);
-	run->frames++;
+	add_lanes(run->readings + at, sum & 0xffff);
+	add_lanes(run->readings + at + SIMD_LANES, sum >> 16);
+	add_lanes(run->squares + at, even);
+	add_lanes(run->squares + at + SIMD_LANES, odd);
 }
 
-static void end_run(struct run *run, uint64_t *restrict readings, uint64_t *restrict squares, size_t count)
+static void add_any(struct run *run, size_t at, const uint16_t *raw, size_t count, uint16_t code)
 {
+	simd_words words = { 0 };
+	if (count < WORDS)
+		memcpy(&words, raw, count * sizeof *raw);
+	else
+		memcpy(&words, raw, sizeof words);
+	simd_words lost = (simd_words)(words == WORD_LOST), readings = words & WORD_ADC & ~lost;
+	add_readings(run, at, &readings, 1);
+	add_lanes(run->readings + at, ((simd_wrapping)lost & 1) << RUN_COUNT_SHIFT);
+	add_lanes(run->readings + at + SIMD_LANES, (simd_wrapping)lost >> 31 << RUN_COUNT_SHIFT);
+	simd_store(run->wrong + at, simd_load_i32(run->wrong + at) | (simd_i32)((words ^ code) & ~lost));
+}
+
+/* Nearly all words have the right code and are not lost, and so are below 0x3fff once the code is taken away.
+ * Returns where that ends. */
+KERNEL_INLINE size_t add_usual(struct run *run, const uint16_t *const *frames, size_t at, size_t count,
+			       uint16_t code, ptrdiff_t ahead)
+{
+	const uint16_t *raw[TOGETHER];
+	memcpy(raw, frames, sizeof raw);
+	for (; at + WORDS <= count; at += WORDS) {
+		simd_words readings[TOGETHER], excess = { 0 };
+		for (unsigned f = 0; f < TOGETHER; f++) {
+			simd_prefetch_once(raw[f] + at + ahead);
+			readings[f] = (simd_words)simd_load_i32(raw[f] + at) ^ code;
+			excess |= simd_words_above(readings[f], WORD_ADC - 1);
+		}
+		if (simd_any_bit(excess))
+			break;
+		add_readings(run, at, readings, TOGETHER);
+	}
+	return at;
+}
+
+static void add_frames(struct run *run, const uint16_t *const *raw, unsigned frames, size_t count,
+		       uint16_t code, ptrdiff_t ahead)
+{
+	for (size_t at = 0; at < count; at += WORDS) {
+		if (frames == TOGETHER)
+			at = add_usual(run, raw, at, count, code, ahead);
+		for (unsigned f = 0; f < frames && at < count; f++)
+			add_any(run, at, raw[f] + at, count - at, code);
+	}
+	run->frames += frames;
+}
+
+static void end_run(struct run *restrict run, uint64_t *restrict readings, uint64_t *restrict squares,
+		    size_t count)
+{
+	for (size_t at = 0; at < count; at += WORDS) {
+		uint32_t ordered[2][WORDS];
+		for (size_t i = 0; i < SIMD_LANES; i++) {
+			for (size_t odd = 0; odd < 2; odd++) {
+				ordered[0][2 * i + odd] = run->readings[at + odd * SIMD_LANES + i];
+				ordered[1][2 * i + odd] = run->squares[at + odd * SIMD_LANES + i];
+			}
+		}
+		memcpy(run->readings + at, ordered[0], sizeof ordered[0]);
+		memcpy(run->squares + at, ordered[1], sizeof ordered[1]);
+	}
 	for (size_t i = 0; i < count; i++)
 		add_to_sums(&readings[i], &squares[i], run->frames - (run->readings[i] >> RUN_COUNT_SHIFT),
 			    run->readings[i] % (1 << RUN_COUNT_SHIFT), run->squares[i],
@@ -86,16 +136,21 @@ static void end_run(struct run *run, uint64_t *restrict readings, uint64_t *rest
 static void add_tile(const struct kernel_call *call, uint64_t first, struct run *run)
 {
 	uint64_t pixels = call->dims[JUNGFRAU_PIXELS], frames = call->dims[JUNGFRAU_FRAMES];
-	const uint16_t *raw = (const uint16_t *)call->args[DARKS_RAW].data + first;
 	size_t count = least(TILE, pixels - first);
 	for (unsigned stage = 0; stage < STAGES; stage++) {
 		uint64_t *sums = (uint64_t *)call->args[DARKS_SUMS].data + 2 * stage * pixels + first;
-		for (uint64_t f = 0; f < frames; f++) {
-			ptrdiff_t ahead = f + 1 < frames ? (ptrdiff_t)pixels : TILE - (ptrdiff_t)(f * pixels);
-			if (stage_of_dark(call, f) == stage)
-				add_frame(run, raw + f * pixels, count,
-					  code_of_stage(stage) << WORD_CODE_SHIFT, ahead);
-			if (run->frames == RUN || (run->frames && f + 1 == frames))
+		for (uint64_t f = 0; f < frames;) {
+			const uint16_t *raw[TOGETHER];
+			unsigned taken = 0;
+			for (; f < frames && taken < TOGETHER; f++)
+				if (stage_of_dark(call, f) == stage)
+					raw[taken++] = (const uint16_t *)call->args[DARKS_RAW].data +
+						       f * pixels + first;
+			ptrdiff_t ahead = (ptrdiff_t)(TOGETHER * pixels) +
+					  (f < frames ? 0 : TILE - (ptrdiff_t)(f * pixels));
+			add_frames(run, raw, taken, taken ? count : 0,
+				   code_of_stage(stage) << WORD_CODE_SHIFT, ahead);
+			if (run->frames == RUN || (run->frames && f == frames))
 				end_run(run, sums, sums + pixels, count);
 		}
 	}

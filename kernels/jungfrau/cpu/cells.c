@@ -34,24 +34,29 @@ void round_run(void *out, const float *values, size_t count, enum output type, b
 		round_pairs(out, values, count, OUTPUT_I32, plain);
 }
 
+/* Pixels that are all at the same kind of place. */
+static void expand_alike(char *out, struct expansion how, const char *pixels, size_t count, struct place y,
+			 struct place x)
+{
+	if (x.seam || y.seam)
+		for (size_t i = 0; i < count; i++)
+			store_output(out, i, cell_output(how, pixels + i * output_size(how.from), y, x),
+				     how.to);
+	else if (how.from == OUTPUT_F32)
+		round_run(out, (const float *)pixels, count, how.to, how.plain);
+	else
+		memcpy(out, pixels, count * output_size(how.to));
+}
+
 void expand_run(void *out, struct expansion how, const void *pixels, struct place y, int begin, int end)
 {
 	for (int cell = begin; cell < end;) {
 		struct place x = place_of_cell(cell, MODULE_COLUMNS);
-		const void *pixel = (const char *)pixels + x.pixel * output_size(how.from);
-		void *to = (char *)out + (cell - begin) * output_size(how.to);
-		if (x.seam || y.seam) {
-			store_output(to, 0, cell_output(how, pixel, y, x), how.to);
-			cell++;
-			continue;
-		}
 		int chip_end = (x.pixel / CHIP + 1) * CHIP;
-		int small_pixels = chip_end - (chip_end < MODULE_COLUMNS) - x.pixel;
-		size_t count = least(small_pixels, end - cell);
-		if (how.from == OUTPUT_F32)
-			round_run(to, pixel, count, how.to, how.plain);
-		else
-			memcpy(to, pixel, count * output_size(how.to));
+		size_t count =
+			x.seam ? 1 : least(chip_end - (chip_end < MODULE_COLUMNS) - x.pixel, end - cell);
+		expand_alike((char *)out + (cell - begin) * output_size(how.to), how,
+			     (const char *)pixels + x.pixel * output_size(how.from), count, y, x);
 		cell += (int)count;
 	}
 }

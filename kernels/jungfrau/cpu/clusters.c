@@ -3,11 +3,20 @@
 #include "kernels/jungfrau/cpu/scan.h"
 #include "kernels/jungfrau/cpu/tickets.h"
 
+#include <stdalign.h>
+
 enum {
 	STRIP = 1024, /* columns whose windows are rolled down a band together */
 	MAX_SIZE = 2 * MAX_REACH + 1,
 	MIN_BAND_ROWS = 8,
+	LINE = SIMD_CACHE_LINE / sizeof(float),
 };
+
+#if SIMD_BYTES > 32
+typedef uint16_t lane_bits;
+#else
+typedef uint8_t lane_bits;
+#endif
 
 struct band {
 	struct conversion job; /* `raw` is the current frame */
@@ -48,28 +57,27 @@ KERNEL_INLINE void make_lanes(const struct conversion *job, uint64_t at, size_t 
 {
 	simd_f32 start;
 	struct pixels pixels = load_pixels(job, at, count, gains && !ordinary, &start);
-	pixels.ordinary = ordinary;
+	pixels.words = ordinary ? WORDS_ORDINARY : WORDS_ANY;
 	simd_f32 value = cluster_value(&pixels, gains, job->saturated);
 	memcpy(values, &value, count * sizeof(float));
 }
 
 KERNEL_INLINE void make_row_with(const struct band *band, int64_t y, bool gains)
 {
-	struct conversion job = band->job;
-	uint64_t columns = band->field.columns, at = y * columns, x = 0;
+	uint64_t columns = band->field.columns, x = 0;
+	struct conversion job = from_pixel(band->job, y * columns);
 	float *values = band->values + y * band->field.pitch;
 	while (x < columns) {
-		for (; x + BLOCK <= columns && !simd_any_u16_above(job.raw + at + x, WORD_ADC); x += BLOCK) {
-			__builtin_prefetch(job.raw + at + x + TILE);
+		for (; x + BLOCK <= columns && !simd_any_u16_above(job.raw + x, WORD_ADC); x += BLOCK) {
 #pragma GCC unroll 4
 			for (size_t i = 0; i < BLOCK; i += SIMD_LANES)
-				make_lanes(&job, at + x + i, SIMD_LANES, values + x + i, gains, true);
+				make_lanes(&job, x + i, SIMD_LANES, values + x + i, gains, true);
 		}
 		uint64_t end = least(x + BLOCK, columns);
 		for (; x + SIMD_LANES <= end; x += SIMD_LANES)
-			make_lanes(&job, at + x, SIMD_LANES, values + x, gains, false);
+			make_lanes(&job, x, SIMD_LANES, values + x, gains, false);
 		if (x < end)
-			make_lanes(&job, at + x, end - x, values + x, gains, false);
+			make_lanes(&job, x, end - x, values + x, gains, false);
 		x = end;
 	}
 }
@@ -96,89 +104,129 @@ KERNEL_INLINE struct window window_of_row(const float *centre, int reach)
 	return window;
 }
 
-/* Returns how many of the candidates are centres. */
-static __attribute__((noinline)) uint32_t mark_centres(const struct band *band, int64_t y, uint64_t x,
-						       uint32_t lanes)
+/* Where a strip's row of centres is. The arrays start at the strip's first column. */
+struct rolling {
+	struct conversion job;
+	const float *values, *newest; /* of the centres, and of their windows' last row */
+	/* The windows along each of the other rows, oldest first. The newest takes the oldest's place. */
+	float *peaks[MAX_SIZE - 1];
+	uint64_t ahead; /* to the words of the row whose values are made next */
+};
+
+/* Each row of peaks is followed by one of totals. A pitch of 4 KiB would alias. */
+enum { ROLLING_PITCH = STRIP + BLOCK };
+
+KERNEL_INLINE void keep_window(float *peaks, struct window window)
 {
+	simd_store(peaks, simd_bits(window.peak));
+	simd_store(peaks + ROLLING_PITCH, simd_bits(window.total));
+}
+
+/* Returns a bit for each candidate. */
+KERNEL_INLINE uint32_t find_in_lanes(const struct rolling *at, size_t x, size_t count, bool gains, int reach)
+{
+	struct window newest = window_of_row(at->newest + x, reach);
+	struct window window = { simd_load_f32(at->peaks[0] + x),
+				 simd_load_f32(at->peaks[0] + ROLLING_PITCH + x) };
+	keep_window(at->peaks[0] + x, newest);
+#pragma GCC unroll 9
+	for (int i = 1; i < 2 * reach; i++)
+		window = widen(window, simd_load_f32(at->peaks[i] + x),
+			       simd_load_f32(at->peaks[i] + ROLLING_PITCH + x));
+	window = widen(window, newest.peak, newest.total);
+
+	simd_f32 start, rms = simd_from_bits(load_some(at->job.rms + x, count));
+	struct pixels pixels = load_pixels(&at->job, x, count, false, &start);
+	simd_i32 candidates =
+		classify(&pixels, simd_load_f32(at->values + x), window, rms, &at->job, gains, reach);
+	simd_i32 track = track_of(start, pixels.row[TABLE_PEDESTAL]);
+	memcpy(at->job.track + x, &track, count * sizeof *at->job.track);
+	return simd_mask_bits(candidates);
+}
+
+/* Writes each register's candidates, with no branch to mispredict. */
+KERNEL_INLINE void find_in_registers(struct rolling at, size_t width, lane_bits *candidates, bool gains,
+				     int reach)
+{
+	for (size_t x = 0; x + LINE <= width; x += LINE) {
+		__builtin_prefetch(at.job.raw + at.ahead + x);
+#pragma GCC unroll 2
+		for (size_t i = 0; i < LINE; i += SIMD_LANES)
+			*candidates++ = find_in_lanes(&at, x + i, SIMD_LANES, gains, reach);
+	}
+}
+
+static __attribute__((noinline)) void find_in_row(const struct band *band, const struct rolling *at,
+						  size_t width, lane_bits *candidates)
+{
+	int reach = band->field.reach;
+	if (reach == 1 && !band->gains)
+		find_in_registers(*at, width, candidates, false, 1);
+	else if (reach == 1)
+		find_in_registers(*at, width, candidates, true, 1);
+	else if (reach == 2)
+		find_in_registers(*at, width, candidates, band->gains, 2);
+	else if (reach == 3)
+		find_in_registers(*at, width, candidates, band->gains, 3);
+	else if (reach == 4)
+		find_in_registers(*at, width, candidates, band->gains, 4);
+	else
+		find_in_registers(*at, width, candidates, band->gains, MAX_REACH);
+	for (size_t x = width - width % LINE; x < width; x += SIMD_LANES) {
+		size_t count = least(SIMD_LANES, width - x);
+		candidates[x / SIMD_LANES] =
+			find_in_lanes(at, x, count, band->gains, reach) & ((1U << count) - 1);
+	}
+}
+
+/* Returns how many of a strip's candidates are centres. */
+static uint32_t mark_centres(const struct band *band, int64_t y, uint64_t left, size_t width,
+			     const lane_bits *candidates)
+{
+	enum { BITS = 8 * sizeof(lane_bits), PER_WORD = sizeof(uint64_t) / sizeof(lane_bits) };
 	uint32_t found = 0;
-	for (; lanes; lanes &= lanes - 1) {
-		uint64_t column = x + __builtin_ctz(lanes), index = y * band->field.pitch + column;
-		if (is_centre(band->values + index, &band->field, &band->job, band->gains, 0,
-			      y * band->field.columns + column)) {
-			band->bits[index / LIST_WORD_BITS] |= 1U << index % LIST_WORD_BITS;
-			found++;
+	for (size_t i = 0; i * SIMD_LANES < width; i += PER_WORD) {
+		uint64_t bits;
+		for (memcpy(&bits, candidates + i, sizeof bits); bits; bits &= bits - 1) {
+			uint64_t bit = __builtin_ctzll(bits),
+				 x = left + (i + bit / BITS) * SIMD_LANES + bit % BITS;
+			uint64_t index = y * band->field.pitch + x;
+			bool centre = is_centre(band->values + index, &band->field, &band->job, band->gains,
+						0, y * band->field.columns + x);
+			band->bits[index / LIST_WORD_BITS] |= (uint32_t)centre << index % LIST_WORD_BITS;
+			found += centre;
 		}
 	}
 	return found;
 }
 
-/* The windows along the rows above the newest, oldest first, for one register of columns. The newest takes
- * the oldest's place. */
-struct rolling {
-	struct window *rows[MAX_SIZE - 1];
-	const float *values; /* of the row of centres, from the strip's first column */
-	uint64_t pixel, pitch;
-};
-
-/* Returns a bit for each candidate. */
-KERNEL_INLINE uint32_t find_in_lanes(const struct conversion *job, const struct rolling *rolling, size_t x,
-				     size_t count, bool gains, int reach)
+static uint32_t find_in_strip(const struct band *band, uint64_t left)
 {
-	struct window newest = window_of_row(rolling->values + reach * rolling->pitch + x, reach);
-	struct window window = rolling->rows[0][x / SIMD_LANES];
-	rolling->rows[0][x / SIMD_LANES] = newest;
-#pragma GCC unroll 9
-	for (int i = 1; i < 2 * reach; i++)
-		window = widen(window, rolling->rows[i][x / SIMD_LANES].peak,
-			       rolling->rows[i][x / SIMD_LANES].total);
-	window = widen(window, newest.peak, newest.total);
-
-	uint64_t at = rolling->pixel + x;
-	simd_f32 start, rms = simd_from_bits(load_some(job->rms + at, count));
-	struct pixels pixels = load_pixels(job, at, count, false, &start);
-	simd_i32 candidates =
-		classify(&pixels, simd_load_f32(rolling->values + x), window, rms, job, gains, reach);
-	simd_i32 track = track_of(start, pixels.row[TABLE_PEDESTAL]);
-	memcpy(job->track + at, &track, count * sizeof *job->track);
-	return simd_mask_bits(candidates) & ((1U << count) - 1);
-}
-
-KERNEL_INLINE uint32_t find_in_strip(const struct band *band, uint64_t left, int reach)
-{
-	struct window windows[MAX_SIZE - 1][STRIP / SIMD_LANES + 1]; /* a pitch of 4 KiB would alias */
-	struct conversion job = band->job;
-	struct rolling rolling = { .pitch = band->field.pitch };
+	alignas(SIMD_CACHE_LINE) float windows[MAX_SIZE - 1][2 * ROLLING_PITCH];
+	lane_bits candidates[STRIP / SIMD_LANES] = { 0 };
 	size_t width = least(STRIP, band->field.columns - left);
-	bool gains = band->gains;
+	int64_t pitch = (int64_t)band->field.pitch;
+	int reach = band->field.reach;
+	struct rolling at = { .ahead = (reach + 1) * band->field.columns };
 	for (int i = 0; i < 2 * reach; i++) {
-		const float *values =
-			band->values + (band->begin - reach + i) * (int64_t)rolling.pitch + left;
+		at.peaks[i] = windows[i];
 		for (size_t x = 0; x < width; x += SIMD_LANES)
-			windows[i][x / SIMD_LANES] = window_of_row(values + x, reach);
+			keep_window(windows[i] + x,
+				    window_of_row(band->values + (band->begin - reach + i) * pitch + left + x,
+						  reach));
 	}
 	uint32_t found = 0;
 	for (int64_t y = band->begin; y < band->end; y++) {
 		if (left == 0 && !is_edge_row(band, y + reach))
 			make_row(band, y + reach);
-		for (int i = 0; i < 2 * reach; i++)
-			rolling.rows[i] = windows[(y - band->begin + i) % (2 * reach)];
-		rolling.values = band->values + y * rolling.pitch + left;
-		rolling.pixel = y * band->field.columns + left;
-
-		/* Candidates wait for the row's end, so that this loop has no call to spill its registers
-		 * for. */
-		uint32_t candidates[STRIP / SIMD_LANES];
-		size_t listed = 0, x = 0;
-		for (; x + SIMD_LANES <= width; x += SIMD_LANES) {
-			uint32_t lanes = find_in_lanes(&job, &rolling, x, SIMD_LANES, gains, reach);
-			if (__builtin_expect(lanes != 0, 0))
-				candidates[listed++] = x << 16 | lanes;
-		}
-		if (x < width)
-			candidates[listed++] =
-				x << 16 | find_in_lanes(&job, &rolling, x, width - x, gains, reach);
-		for (size_t i = 0; i < listed; i++)
-			found += mark_centres(band, y, left + (candidates[i] >> 16), candidates[i] & 0xffff);
+		at.job = from_pixel(band->job, y * band->field.columns + left);
+		at.values = band->values + y * pitch + left;
+		at.newest = at.values + reach * pitch;
+		find_in_row(band, &at, width, candidates);
+		found += mark_centres(band, y, left, width, candidates);
+		float *newest = at.peaks[0];
+		memmove(at.peaks, at.peaks + 1, sizeof at.peaks - sizeof *at.peaks);
+		at.peaks[2 * reach - 1] = newest;
 	}
 	return found;
 }
@@ -186,14 +234,8 @@ KERNEL_INLINE uint32_t find_in_strip(const struct band *band, uint64_t left, int
 static uint32_t find(const struct band *band)
 {
 	uint32_t found = 0;
-	for (uint64_t left = 0; left < band->field.columns; left += STRIP) {
-		if (band->field.reach == 1)
-			found += find_in_strip(band, left, 1);
-		else if (band->field.reach == 2)
-			found += find_in_strip(band, left, 2);
-		else
-			found += find_in_strip(band, left, band->field.reach);
-	}
+	for (uint64_t left = 0; left < band->field.columns; left += STRIP)
+		found += find_in_strip(band, left);
 	return found;
 }
 
@@ -219,8 +261,10 @@ static void list(const struct kernel_call *call, const struct band *band, uint64
 	uint64_t words_per_row = band->field.pitch / LIST_WORD_BITS, end = band->end * words_per_row;
 	uint32_t *words = band->bits;
 	for (uint64_t i = band->begin * words_per_row; i < end; i++) {
-		if (!words[i])
-			continue;
+		while (i + SIMD_LANES < end && !simd_any_bit((simd_words)simd_load_i32(words + i)))
+			i += SIMD_LANES;
+		while (i + 1 < end && !words[i])
+			i++;
 		for (uint32_t bits = words[i]; bits && row < capacity; bits &= bits - 1, row++)
 			write_record(band, i * LIST_WORD_BITS + __builtin_ctz(bits), out + row * record);
 		words[i] = 0;

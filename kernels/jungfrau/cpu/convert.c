@@ -34,12 +34,12 @@ static struct totals *totals_for(struct pass *pass, uint64_t frame)
 	return &slot->totals;
 }
 
-static void scan_span(struct pass *pass, struct span span)
+KERNEL_INLINE void scan_span(struct pass *pass, struct span span)
 {
 	/* Next comes this tile in the next frame, or else the next tile in the first. */
 	ptrdiff_t pixels = (ptrdiff_t)pass->job.pixels;
 	span.ahead = span.frame + 1 < pass->frames ? pixels : TILE - (ptrdiff_t)span.frame * pixels;
-	scan(&pass->job, span, totals_for(pass, span.frame));
+	scan(&pass->job, &span, totals_for(pass, span.frame));
 }
 
 /* A tile's edges move up to the next line of output, so only a frame's two ends need ordinary stores. With
@@ -135,8 +135,10 @@ static void run(const struct kernel_call *call, struct kernel_share share, enum 
 	uint64_t tiles = (pixels + TILE - 1) / TILE;
 	struct kernel_range part = kernel_part(share, tiles * groups, pass.job.track ? groups : 1);
 	__auto_type do_tile = product == FRAMES ? convert_tile : product == SUMS ? sum_tile : image_tile;
-	for (uint64_t i = part.begin; i < part.end; i++)
-		do_tile(&pass, i / groups * TILE, i % groups);
+	for (uint64_t i = part.begin, first = i / groups * TILE, group = i % groups; i < part.end;
+	     first += TILE, group = 0)
+		for (; group < groups && i < part.end; group++, i++)
+			do_tile(&pass, first, group);
 	for (uint64_t i = 0; i < slots; i++)
 		totals_add(&pass.job, pass.pending[i].frame, &pass.pending[i].totals);
 	simd_stream_fence();

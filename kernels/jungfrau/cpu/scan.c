@@ -2,28 +2,37 @@
  * constants, and output is streamed in whole cache lines, which are never read. */
 #include "kernels/jungfrau/cpu/scan.h"
 
-/* Constants, so that each combination gets a loop of its own. */
+/* Where these are constants, their combination gets loops of its own. */
 struct work {
 	enum sink sink;
-	bool track, count;
+	bool track, count, plain, stream;
 };
 
-/* The job's arrays start at the block. */
+/* Ordinary words have a short cut to their total: the counts are added with overflow, and a masked pixel's
+ * INT32_MIN changes only the top bit. That is exact unless some value is as large as this. */
+enum { QUICK_LIMIT = (1 << 29) / (TILE / SIMD_LANES) };
+
 struct cursor {
-	struct conversion job;
+	struct conversion job; /* its arrays start at the block */
 	char *out;
+	int32_t threshold;
 	struct tally tally;
+	simd_wrapping quick_total;
+	simd_f32 quick_size; /* the largest magnitude in it */
 };
 
-KERNEL_INLINE size_t sink_size(enum sink sink)
+/* The bytes of output for a number of pixels. */
+KERNEL_INLINE size_t sink_size(enum sink sink, size_t pixels)
 {
-	return sink == SINK_STAGES ? 1 : sink == SINK_I16 ? sizeof(int16_t) : sizeof(int32_t);
+	if (sink == SINK_LIT)
+		return (pixels + BLOCK - 1) / BLOCK * sizeof(uint32_t);
+	return pixels * (sink == SINK_STAGES ? 1 : sink == SINK_I16 ? sizeof(int16_t) : sizeof(int32_t));
 }
 
-KERNEL_INLINE simd_i32 scan_lanes(struct cursor *at, size_t first, struct work work, bool ordinary)
+KERNEL_INLINE simd_i32 scan_lanes(struct cursor *at, size_t first, struct work work, enum words words)
 {
 	const struct conversion *job = &at->job;
-	struct pixels pixels = { .word = simd_load_u16(job->raw + first), .ordinary = ordinary };
+	struct pixels pixels = { .word = simd_load_u16(job->raw + first), .words = words };
 #pragma GCC unroll 6
 	for (int r = 0; r < TABLE_ROWS; r++)
 		pixels.row[r] = simd_load_f32(job->table + r * job->pixels + first);
@@ -34,169 +43,223 @@ KERNEL_INLINE simd_i32 scan_lanes(struct cursor *at, size_t first, struct work w
 		simd_store(job->track + first, track_of(start, pixels.row[TABLE_PEDESTAL]));
 	}
 	simd_f32 value = pixel_value(&pixels);
-	if (work.count)
+	if (work.count && words == WORDS_ORDINARY && work.sink != SINK_STAGES) {
+		at->quick_total += (simd_wrapping)simd_round(value);
+		at->quick_size = simd_max(simd_abs(value), at->quick_size);
+		at->tally.largest = simd_max(value, at->tally.largest);
+	} else if (work.count) {
 		tally_pixels(&at->tally, &pixels, value, job->saturated);
+	}
 	if (work.sink == SINK_STAGES)
 		return pixel_stage(&pixels, value, job->saturated);
+	if (work.sink == SINK_ADDED && words != WORDS_ANY && !work.plain)
+		return simd_bits(value); /* any NaN will do until the sum is written */
 	return pixel_output(&pixels, value, job,
-			    work.sink == SINK_ADDED ? OUTPUT_F32 : (enum output)work.sink);
+			    work.sink == SINK_ADDED ? OUTPUT_F32
+			    : work.sink == SINK_LIT ? OUTPUT_I32
+						    : (enum output)work.sink);
 }
 
-KERNEL_INLINE void scan_block(struct cursor *at, bool stream, struct work work, bool ordinary)
+/* Fills a register of output. Returns its bits for SINK_LIT. */
+KERNEL_INLINE uint32_t scan_register(struct cursor *at, size_t first, struct work work, enum words words)
+{
+	simd_i32 result = scan_lanes(at, first, work, words);
+	if (work.sink == SINK_LIT)
+		return simd_mask_bits(result > at->threshold - 1) << first;
+	char *out = at->out + sink_size(work.sink, first);
+	if (work.sink == SINK_I16)
+		result = simd_narrow(result, scan_lanes(at, first + SIMD_LANES, work, words));
+	if (work.sink == SINK_STAGES)
+		simd_store_u8((uint8_t *)out, result);
+	else if (work.sink == SINK_ADDED)
+		simd_store(out, simd_bits(simd_load_f32((float *)out) + simd_from_bits(result)));
+	else if (work.stream)
+		simd_stream(out, result);
+	else
+		simd_store(out, result);
+	return 0;
+}
+
+KERNEL_INLINE void scan_block(struct cursor *at, ptrdiff_t ahead, struct work work, enum words words)
 {
 	size_t step = work.sink == SINK_I16 ? 2 * SIMD_LANES : SIMD_LANES;
+	uint32_t lit = 0;
+	simd_prefetch_once(at->job.raw + ahead);
+	/* NOLINTNEXTLINE(bugprone-branch-clone): only the usual blocks are worth their size unrolled */
+	if (words == WORDS_ORDINARY && SIMD_BYTES > 16) {
 #pragma GCC unroll 4
-	for (size_t i = 0; i < BLOCK; i += step) {
-		char *out = at->out + i * sink_size(work.sink);
-		simd_i32 result = scan_lanes(at, i, work, ordinary);
-		if (work.sink == SINK_I16)
-			result = simd_narrow(result, scan_lanes(at, i + SIMD_LANES, work, ordinary));
-		if (work.sink == SINK_STAGES)
-			simd_store_u8((uint8_t *)out, result);
-		else if (work.sink == SINK_ADDED)
-			simd_store(out, simd_bits(simd_load_f32((float *)out) + simd_from_bits(result)));
-		else if (stream)
-			simd_stream(out, result);
-		else
-			simd_store(out, result);
+		for (size_t i = 0; i < BLOCK; i += step)
+			lit |= scan_register(at, i, work, words);
+	} else {
+#pragma GCC unroll 1
+		for (size_t i = 0; i < BLOCK; i += step)
+			lit |= scan_register(at, i, work, words);
 	}
+	if (work.sink == SINK_LIT)
+		memcpy(at->out, &lit, sizeof lit);
 	at->job.table += BLOCK;
 	at->job.raw += BLOCK;
-	at->out += BLOCK * sink_size(work.sink);
+	at->out += sink_size(work.sink, BLOCK);
 	if (work.track) {
 		at->job.track += BLOCK;
 		at->job.rms += BLOCK;
 	}
 }
 
-KERNEL_INLINE void add_tally(struct totals *totals, struct tally tally)
+/* Code 2, or a reading at either end of its range. */
+KERNEL_INLINE bool may_be_special(const uint16_t *block)
 {
-	for (int lane = 0; lane < SIMD_LANES; lane++) {
-		for (int i = 0; i < STATISTIC_TOTAL; i++)
-			totals->sums[i] += tally.counts[i][lane];
-		totals->sums[STATISTIC_TOTAL] += tally.low[lane] + (int64_t)tally.high[lane] * 0x10000;
-		totals->largest =
-			tally.largest[lane] > totals->largest ? tally.largest[lane] : totals->largest;
+	simd_words found = { 0 };
+	for (size_t i = 0; i < BLOCK; i += 2 * SIMD_LANES) {
+		simd_words words = (simd_words)simd_load_i32(block + i);
+		found |= (simd_words)((simd_signed_words)words < (int16_t)WORD_CODE) |
+			 (simd_words)(((words + 1) & (WORD_ADC - 1)) == 0);
 	}
+	return simd_any_bit(found);
 }
 
-/* With a loop for each kind of block, the usual one pays nothing for the other's addresses and constants. */
-KERNEL_INLINE void scan_blocks(const struct conversion *job, const struct span *span, struct totals *totals,
+/* Returns false, having added nothing, if the short cut was not exact. */
+KERNEL_INLINE bool add_tally(struct totals *totals, const struct cursor *at, bool only_ordinary)
+{
+	if (simd_mask_bits(at->quick_size >= (float)QUICK_LIMIT))
+		return false;
+	struct tally tally = at->tally;
+	simd_i32 quick_total = (simd_i32)(at->quick_total << 1) >> 1;
+	tally.low += quick_total & 0xffff;
+	tally.high += quick_total >> 16;
+	totals->sums[STATISTIC_TOTAL] += simd_total(tally.low) + (int64_t)simd_total(tally.high) * 0x10000;
+	for (int i = 0; i < STATISTIC_TOTAL && !only_ordinary; i++)
+		totals->sums[i] += simd_total(tally.counts[i]);
+	for (int lane = 0; lane < SIMD_LANES; lane++)
+		totals->largest =
+			tally.largest[lane] > totals->largest ? tally.largest[lane] : totals->largest;
+	return true;
+}
+
+/* With a loop for each kind of block, the usual one pays nothing for the others' addresses and constants. */
+KERNEL_INLINE bool scan_blocks(const struct conversion *job, const struct span *span, struct totals *totals,
 			       struct work work)
 {
-	struct cursor at = { *job, span->out, empty_tally() };
-	const uint16_t *end = job->raw + span->count;
+	struct cursor at = { *job, span->out, span->threshold, .tally = empty_tally() };
+	const uint16_t *end = job->raw + span->count / BLOCK * BLOCK;
 	uint16_t limit = last_ordinary_word(job);
 	ptrdiff_t ahead = span->ahead;
-	bool stream = span->stream;
+	bool only_ordinary = true;
+	at.job.plain = work.plain;
 	while (at.job.raw != end) {
-		while (at.job.raw != end && !simd_any_u16_above(at.job.raw, limit)) {
-			simd_prefetch_once(at.job.raw + ahead);
-			scan_block(&at, stream, work, true);
-		}
+		while (at.job.raw != end && !simd_any_u16_above(at.job.raw, limit))
+			scan_block(&at, ahead, work, WORDS_ORDINARY);
 		/* It has a block to do even if the client has just changed the words. */
-		for (bool more = at.job.raw != end; more;) {
-			simd_prefetch_once(at.job.raw + ahead);
-			scan_block(&at, stream, work, false);
+		for (bool more = at.job.raw != end; more; only_ordinary = false) {
+			if (may_be_special(at.job.raw))
+				scan_block(&at, ahead, work, WORDS_ANY);
+			else
+				scan_block(&at, ahead, work, WORDS_NOT_SPECIAL);
 			more = at.job.raw != end && simd_any_u16_above(at.job.raw, limit);
 		}
 	}
-	if (work.count)
-		add_tally(totals, at.tally);
+	return !work.count || add_tally(totals, &at, only_ordinary);
 }
 
-KERNEL_INLINE void scan_to(const struct conversion *job, const struct span *span, struct totals *totals,
+KERNEL_INLINE bool scan_to(const struct conversion *job, const struct span *span, struct totals *totals,
 			   enum sink sink)
 {
-	if (job->track && job->statistics)
-		scan_blocks(job, span, totals, (struct work){ sink, true, true });
-	else if (job->track)
-		scan_blocks(job, span, totals, (struct work){ sink, true, false });
-	else if (job->statistics)
-		scan_blocks(job, span, totals, (struct work){ sink, false, true });
-	else
-		scan_blocks(job, span, totals, (struct work){ sink, false, false });
+	bool track = job->track, count = job->statistics;
+	if (job->plain || (sink < SINK_ADDED && !span->stream))
+		return scan_blocks(job, span, totals,
+				   (struct work){ sink, track, count, job->plain, span->stream });
+	if (track && count)
+		return scan_blocks(job, span, totals, (struct work){ sink, true, true, false, true });
+	if (track)
+		return scan_blocks(job, span, totals, (struct work){ sink, true, false, false, true });
+	if (count)
+		return scan_blocks(job, span, totals, (struct work){ sink, false, true, false, true });
+	return scan_blocks(job, span, totals, (struct work){ sink, false, false, false, true });
 }
 
-/* The job's arrays start at the span, which is whole blocks. */
-static void scan_whole(const struct conversion *job, const struct span *span, struct totals *totals)
+/* Scans the span's whole blocks, at which the job's arrays start. Returns false if they are not in the
+ * totals. */
+static bool scan_whole(const struct conversion *job, const struct span *span, struct totals *totals)
 {
-	if (span->sink == SINK_F32)
-		scan_to(job, span, totals, SINK_F32);
-	else if (span->sink == SINK_I16)
-		scan_to(job, span, totals, SINK_I16);
-	else if (span->sink == SINK_I32)
-		scan_to(job, span, totals, SINK_I32);
-	else if (span->sink == SINK_ADDED)
-		scan_to(job, span, totals, SINK_ADDED);
-	else
-		scan_blocks(job, span, totals, (struct work){ SINK_STAGES, job->track != NULL, false });
+	switch (span->sink) {
+	case SINK_F32:
+		return scan_to(job, span, totals, SINK_F32);
+	case SINK_I16:
+		return scan_to(job, span, totals, SINK_I16);
+	case SINK_I32:
+		return scan_to(job, span, totals, SINK_I32);
+	case SINK_ADDED:
+		return scan_to(job, span, totals, SINK_ADDED);
+	case SINK_LIT:
+		return scan_blocks(job, span, totals,
+				   (struct work){ SINK_LIT, job->track, .count = true, job->plain });
+	default:
+		return scan_blocks(job, span, totals,
+				   (struct work){ SINK_STAGES, job->track, .count = job->statistics });
+	}
 }
 
-/* Less than a block is scanned as a copy that is padded with masked pixels. */
-static void scan_padded(const struct conversion *job, const struct span *span, struct totals *totals)
+/* A second look, while all is in the cache, in which no word is dark enough to move a pedestal. It maps the
+ * stages, and adds to the totals unless they are NULL. */
+static void look_again(struct conversion job, size_t count, uint8_t *stages, struct totals *totals)
+{
+	uint8_t unwanted[TILE];
+	job.sigmas = 0;
+	job.statistics = totals ? job.statistics : NULL;
+	scan_whole(&job,
+		   &(struct span){ .count = count, .sink = SINK_STAGES, .out = stages ? stages : unwanted },
+		   totals);
+}
+
+KERNEL_INLINE void scan_and_map(const struct conversion *job, const struct span *span, uint8_t *stages,
+				struct totals *totals)
+{
+	bool counted = scan_whole(job, span, totals);
+	if (stages || !counted)
+		look_again(*job, span->count, stages, counted ? NULL : totals);
+}
+
+/* What follows the whole blocks is scanned as a copy that is padded with masked pixels. */
+static void scan_rest(struct conversion job, struct span span, uint8_t *stages, struct totals *totals)
 {
 	float table[TABLE_ROWS][BLOCK], rms[BLOCK] = { 0 };
-	uint32_t track[BLOCK] = { 0 }, out[BLOCK] = { 0 };
+	uint32_t track[BLOCK] = { 0 }, result[BLOCK] = { 0 };
 	uint16_t raw[BLOCK] = { 0 };
-	size_t count = span->count, out_size = count * sink_size(span->sink);
+	uint8_t map[BLOCK];
+	size_t count = span.count % BLOCK, first = span.count - count;
+	char *out = (char *)span.out + sink_size(span.sink, first);
+	job = from_pixel(job, first);
 	memset(table, 0xff, sizeof table);
 	for (int r = 0; r < TABLE_ROWS; r++)
-		memcpy(table[r], job->table + r * job->pixels, count * sizeof(float));
-	struct conversion padded = *job;
+		memcpy(table[r], job.table + r * job.pixels, count * sizeof(float));
+	struct conversion padded = job;
 	padded.table = (float *)table;
-	padded.raw = memcpy(raw, job->raw, count * sizeof *raw);
+	padded.raw = memcpy(raw, job.raw, count * sizeof *raw);
 	padded.pixels = BLOCK;
-	if (job->track) {
-		padded.track = memcpy(track, job->track, count * sizeof *track);
-		padded.rms = memcpy(rms, job->rms, count * sizeof *rms);
+	if (job.track) {
+		padded.track = memcpy(track, job.track, count * sizeof *track);
+		padded.rms = memcpy(rms, job.rms, count * sizeof *rms);
 	}
-	if (span->sink == SINK_ADDED)
-		memcpy(out, span->out, out_size);
+	if (span.sink == SINK_ADDED)
+		memcpy(result, out, sink_size(span.sink, count));
 
-	scan_whole(&padded, &(struct span){ .count = BLOCK, .sink = span->sink, .out = out }, totals);
-	memcpy(span->out, out, out_size);
-	if (job->track)
-		memcpy(job->track, track, count * sizeof *track);
+	span = (struct span){ .count = BLOCK, .sink = span.sink, .out = result, .threshold = span.threshold };
+	scan_and_map(&padded, &span, stages ? map : NULL, totals);
+	memcpy(out, result, sink_size(span.sink, count));
+	if (stages)
+		memcpy(stages + first, map, count);
+	if (job.track)
+		memcpy(job.track, track, count * sizeof *track);
 }
 
-static void skip_pixels(struct conversion *job, uint64_t count)
+void scan(const struct conversion *job, const struct span *span, struct totals *totals)
 {
-	job->table += count;
-	job->raw += count;
-	if (job->track) {
-		job->track += count;
-		job->rms += count;
-	}
-}
-
-static void scan_any(struct conversion job, struct span span, struct totals *totals)
-{
-	uint64_t rest = span.count % BLOCK;
-	span.count -= rest;
-	scan_whole(&job, &span, totals);
-	if (rest == 0)
-		return;
-	skip_pixels(&job, span.count);
-	span.out = (char *)span.out + span.count * sink_size(span.sink);
-	span.count = rest;
-	scan_padded(&job, &span, totals);
-}
-
-void scan(const struct conversion *job, struct span span, struct totals *totals)
-{
-	struct conversion rest = *job;
-	rest.raw += span.frame * job->pixels;
-	skip_pixels(&rest, span.first);
-	scan_any(rest, span, totals);
-	if (!job->stages)
-		return;
-
-	/* A second look, while all is in the cache, in which no word is dark enough to move a pedestal. */
-	rest.sigmas = 0;
-	span.sink = SINK_STAGES;
-	span.out = job->stages + span.frame * job->pixels + span.first;
-	scan_any(rest, span, NULL);
+	struct conversion part = from_pixel(*job, span->first);
+	uint8_t *stages = job->stages ? job->stages + span->frame * job->pixels + span->first : NULL;
+	part.raw += span->frame * job->pixels;
+	scan_and_map(&part, span, stages, totals);
+	if (span->count % BLOCK)
+		scan_rest(part, *span, stages, totals);
 }
 
 void totals_add(const struct conversion *job, uint64_t frame, const struct totals *totals)

@@ -5,19 +5,28 @@
 
 enum {
 	BLOCK = SIMD_CACHE_LINE / sizeof(uint16_t), /* pixels */
-	TILE = 2048, /* pixels; their G0 constants and two frames' words fit in a first-level cache */
+	TILE = 8192, /* pixels; enough to pay for starting, and all their constants fit in a second-level
+			cache */
 };
 
-/* What becomes of the values. The first three are written. */
-enum sink { SINK_F32 = OUTPUT_F32, SINK_I16 = OUTPUT_I16, SINK_I32 = OUTPUT_I32, SINK_ADDED, SINK_STAGES };
+/* What becomes of the values. */
+enum sink {
+	SINK_F32 = OUTPUT_F32,
+	SINK_I16 = OUTPUT_I16,
+	SINK_I32 = OUTPUT_I32,
+	SINK_ADDED, /* to f32 */
+	SINK_LIT,   /* a word for each block, with a bit for each count that reaches the threshold */
+	SINK_STAGES,
+};
 
-/* Up to a tile and a block of one frame's pixels. */
+/* Up to a tile of one frame's pixels. */
 struct span {
 	uint64_t frame, first, count;
 	enum sink sink;
 	void *out;       /* for the first pixel */
 	bool stream;     /* `out` starts a cache line and will not be read soon */
 	ptrdiff_t ahead; /* from these words to those that will be scanned next */
+	int32_t threshold;
 };
 
 /* Statistics that have not yet been added to a frame's row. */
@@ -32,10 +41,21 @@ struct totals {
 #define totals_add KERNEL_CPU(jungfrau_totals_add)
 
 /* Tracks, counts and maps the stages as well, if the job says so. */
-void scan(const struct conversion *job, struct span span, struct totals *totals);
+void scan(const struct conversion *job, const struct span *span, struct totals *totals);
 
 /* Safe on several threads. */
 void totals_add(const struct conversion *job, uint64_t frame, const struct totals *totals);
+
+KERNEL_INLINE struct conversion from_pixel(struct conversion job, uint64_t pixel)
+{
+	job.table += pixel;
+	job.raw += pixel;
+	if (job.track) {
+		job.track += pixel;
+		job.rms += pixel;
+	}
+	return job;
+}
 
 KERNEL_INLINE void clear_share_of_statistics(const struct conversion *job, struct kernel_share share,
 					     uint64_t frames)

@@ -10,23 +10,17 @@ static_assert((int)BLOCK == LIST_WORD_BITS, "a block has one word of bits");
 static void find(const struct kernel_call *call, const struct conversion *job, struct ticket ticket,
 		 struct kernel_range pixels)
 {
-	alignas(SIMD_CACHE_LINE) int32_t counts[TILE];
-	int32_t below = sparse_threshold(call) - 1;
 	struct totals totals = NO_TOTALS;
 	uint32_t lit = 0;
 	for (uint64_t first = pixels.begin; first < pixels.end; first += TILE) {
 		size_t count = least(TILE, pixels.end - first);
-		scan(job, (struct span){ ticket.frame, first, count, SINK_I32, counts, .ahead = TILE },
-		     &totals);
-		memset(counts + count, 0, -count % BLOCK * sizeof *counts);
 		uint32_t *words = list_bits(call) + first / BLOCK;
-		for (size_t at = 0; at < count; at += BLOCK) {
-			uint32_t bits = 0;
-			for (size_t i = 0; i < BLOCK; i += SIMD_LANES)
-				bits |= simd_mask_bits(simd_load_i32(counts + at + i) > below) << i;
-			words[at / BLOCK] = bits;
-			lit += bits ? __builtin_popcount(bits) : 0;
-		}
+		scan(job,
+		     &(struct span){ ticket.frame, first, count, SINK_LIT, words, .ahead = TILE,
+				     sparse_threshold(call) },
+		     &totals);
+		for (size_t i = 0; i * BLOCK < count; i++)
+			lit += __builtin_popcount(words[i]);
 	}
 	totals_add(job, ticket.frame, &totals);
 	list_header(call)->counts[ticket.part] = lit;
@@ -51,8 +45,8 @@ static void list(const struct kernel_call *call, struct conversion job, struct t
 			continue;
 		}
 		scan(&job,
-		     (struct span){ ticket.frame, first, least(end, pixels.end) - first, SINK_I32,
-				    .out = counts },
+		     &(struct span){ ticket.frame, first, least(end, pixels.end) - first, SINK_I32,
+				     .out = counts },
 		     NULL);
 		for (const int32_t *block = counts; first < end; first += BLOCK, block += BLOCK) {
 			for (uint32_t bits = words[first / BLOCK]; bits && row < capacity;
