@@ -182,6 +182,8 @@ void queue_refresh(struct queue *queue)
 		return;
 	uint64_t submitted = atomic_load_explicit(&queue->ring->submitted, memory_order_acquire);
 	if (submitted >= queue->submitted && submitted - queue->committed <= queue->depth) {
+		if (submitted > queue->submitted) /* a drowsy queue has not asked its writers to wake it */
+			queue_wake(queue);
 		queue->submitted = submitted;
 		return;
 	}

@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sys/mman.h>
 
+#include "proto/ring.h"
+
 /* Requires that the producer completes exactly `jobs` in all, and is then held back. */
 static void require_held_at(struct producer *producer, uint64_t reaped, uint64_t jobs)
 {
@@ -249,4 +251,22 @@ SystemTest(publishing, a_copy_from_another_device_cannot_slip_a_frame_past_the_w
 	refused(gpujob_copy(producer.queue, 0, gpujob_all(producer.out), far, &err), -EXDEV, "published");
 	copy(producer.queue, 0, words(producer.in, 0, FRAME_WORDS), far);
 	finish(producer.queue);
+}
+
+SystemTest(publishing, a_release_wakes_a_queue_whose_job_came_just_as_it_fell_asleep)
+{
+	gpujob *client = rig_client();
+	gpujob_queue *queue = queue_on(client, 0, .depth = 1);
+	ok(gpujob_publish(queue, "left", region_new(client, 4096), 0, &err));
+	gpujob_subscription *writer = subscribe(client, "left", GPUJOB_WRITER);
+	nop(queue, 0);
+	for (uint64_t job = 0; job < 300; job++) {
+		uint64_t finished = reap_ok(queue, job).finished_ns;
+		while (clock_now() < finished + RING_PATIENCE + job * 10)
+			continue;
+		nop(queue, job + 1); /* which the writer holds back */
+		gpujob_frame frame = next_frame(writer);
+		usleep(100);
+		ok(gpujob_release(writer, &frame, &err));
+	}
 }
