@@ -23,13 +23,35 @@ int plugin_check_interface(int64_t interface, struct error *err)
 		    (intmax_t)interface, KERNEL_INTERFACE);
 }
 
+/* The loader maps the segments unseen, and dies of SIGBUS if they reach past the end. */
+static bool is_whole_library(int fd)
+{
+	Elf64_Ehdr header;
+	Elf64_Phdr segment;
+	struct stat file;
+	if (fstat(fd, &file) < 0 || pread(fd, &header, sizeof header, 0) != sizeof header)
+		return false;
+	for (uint64_t i = 0; i < header.e_phnum; i++)
+		if (pread(fd, &segment, sizeof segment, (off_t)(header.e_phoff + i * sizeof segment)) !=
+			    sizeof segment ||
+		    segment.p_offset + segment.p_filesz > (uint64_t)file.st_size)
+			return false;
+	return true;
+}
+
 static int open_library(struct plugin *plugin, struct error *err)
 {
+	if (!is_whole_library(plugin->fd))
+		return fail(err, -ENOEXEC,
+			    "it is cut short, or is not a 64-bit library: copy or build it again");
 	char path[32];
-	snprintf(path, sizeof path, "/proc/self/fd/%d", plugin->fd);
+	size_t length = (size_t)snprintf(path, sizeof path, "/proc/self/fd/%d", plugin->fd);
 	plugin->library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-	if (!plugin->library)
-		return fail(err, -ENOEXEC, "%s", dlerror());
+	if (!plugin->library) {
+		const char *why = dlerror();
+		return fail(err, -ENOEXEC, "it cannot be loaded: %s",
+			    strncmp(why, path, length) == 0 ? why + length + strlen(": ") : why);
+	}
 	const struct kernel_plugin *exported = dlsym(plugin->library, "gpujob_plugin");
 	if (!exported)
 		return fail(err, -ENOEXEC, NOT_A_PLUGIN);

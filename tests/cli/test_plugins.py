@@ -87,6 +87,10 @@ def test_the_cpu_back_end_loads_a_built_plugin_while_it_serves(built, tmp_path):
     with serve("cpu") as daemon:
         refusal = gpuctl("kernels", "load", built / "libfuture.so", "--socket", daemon, status=1)
         assert "kernel interface 99" in refusal.stderr
+        for size in 20, 100, 3000, 9000:
+            (tmp_path / "cut.so").write_bytes((built / "threshold.so").read_bytes()[:size])
+            refusal = gpuctl("kernels", "load", tmp_path / "cut.so", "--socket", daemon, status=1)
+            assert "cut short" in refusal.stderr
         if CUDASIM:
             assert "gpujob_add_plugin" in load(daemon, tmp_path, SOURCE, status=1).stderr
         gpuctl("kernels", "load", built / "threshold.so", "--socket", daemon)
