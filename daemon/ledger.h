@@ -36,6 +36,7 @@ struct ledger_queue {
 	_Atomic uint64_t suspects; /* the jobs below this run alone */
 	_Atomic uint64_t blamed;   /* one more than the number of a job that fails with `blame` */
 	struct error blame;
+	unsigned faults;
 	bool cut_off;
 };
 

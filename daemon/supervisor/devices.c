@@ -14,6 +14,7 @@
 #include "daemon/supervisor/faults.h"
 #include "daemon/supervisor/objects.h"
 #include "daemon/supervisor/plugins.h"
+#include "daemon/supervisor/queues.h"
 #include "proto/clock.h"
 
 /* A worker's life is fruitless if it is short and neither finishes a task nor finds a culprit. After a few
@@ -26,6 +27,7 @@ struct device devices[MAX_DEVICES];
 unsigned device_count;
 const char *devices_backend;
 const char *devices_note;
+static bool out_of_time; /* the daemon stops without finishing the jobs */
 
 static int spawn_worker(sd_event_source *timer, uint64_t time, void *data);
 
@@ -67,6 +69,19 @@ static void give_up(struct device *device)
 	device_refuse_enquiries(device);
 }
 
+/* Even a daemon that is stopping replaces a worker that has left jobs unfinished. */
+static bool needs_worker(const struct device *device)
+{
+	if (!supervisor.ready || !supervisor.stopping)
+		return supervisor.ready;
+	const struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		if (object->spec.kind == OBJECT_QUEUE && object->spec.device == device->index &&
+		    !queue_ledger(object)->ended)
+			return !out_of_time && !device->given_up && device->reason.code != -ESHUTDOWN;
+	return false;
+}
+
 static void fall_back_to_cpu(struct device *device)
 {
 	static char note[ERROR_MESSAGE_SIZE + 32];
@@ -94,6 +109,8 @@ static void replace_worker(struct device *device, bool came_up, bool found_culpr
 		      "it is down; its queues are closed, and it is tried again now and then");
 	if (device->given_up || device->failed_starts >= MAX_FAILED_STARTS)
 		give_up(device);
+	if (device->given_up && supervisor.stopping)
+		supervisor_stop(EXIT_FAILURE);
 
 	unsigned lives = device->fruitless_lives;
 	uint64_t pause =
@@ -111,7 +128,7 @@ static void worker_gone(struct device *device)
 	device->state = DEVICE_DOWN;
 	plugins_answered(device, &device->reason);
 	bool found_culprit = faults_inquest(device);
-	if (supervisor.ready && !supervisor.stopping) {
+	if (needs_worker(device)) {
 		replace_worker(device, came_up, found_culprit);
 		return;
 	}
@@ -189,12 +206,14 @@ static void brief_worker(struct device *device)
 	device_send(device, &start, &(struct link_fds){ 2, { supervisor.ledger_fd, supervisor.nudge } });
 	objects_replay(device);
 	device_measure(device);
+	if (supervisor.stopping)
+		device_send(device, &(struct control){ .kind = CONTROL_STOP }, NULL);
 }
 
 static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 {
 	struct device *device = data;
-	if (supervisor.stopping)
+	if (supervisor.stopping && (!supervisor.ready || device->given_up))
 		return 0;
 	struct ledger_device *ledger = &supervisor.ledger->devices[device->index];
 	ledger->unwatched = 1;
@@ -232,16 +251,28 @@ void devices_stop(void)
 	for (struct device *device = devices; device < devices + device_count; device++) {
 		if (device->pid)
 			device_send(device, &(struct control){ .kind = CONTROL_STOP }, NULL);
-		else if (device->reason.code)
+		else if (device->reason.code && !needs_worker(device))
 			give_up(device);
 	}
 }
 
 void devices_kill(void)
 {
+	out_of_time = true;
+	for (struct device *device = devices; device < devices + device_count; device++) {
+		if (device->pid)
+			kill(device->pid, SIGKILL);
+		else if (device->reason.code)
+			give_up(device);
+	}
+}
+
+bool devices_all_stopped(void)
+{
 	for (unsigned i = 0; i < device_count; i++)
-		if (devices[i].pid)
-			kill(devices[i].pid, SIGKILL);
+		if (devices[i].pid || (supervisor.ready && !devices[i].given_up))
+			return false;
+	return true;
 }
 
 bool devices_all_up(void)

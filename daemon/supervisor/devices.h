@@ -46,6 +46,7 @@ void devices_stop(void);
 void devices_kill(void);
 
 bool devices_all_up(void);
+bool devices_all_stopped(void); /* no worker runs, and none is to come */
 bool devices_any_running(void);
 
 /* ---- the control socket, in worker_link.c ---- */

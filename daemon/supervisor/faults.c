@@ -75,6 +75,7 @@ static void blame(const struct device *device, const struct object *queue, uint6
 	     "this job is to blame for a fault of the device, which came again when it ran alone: %s",
 	     device->fault.message);
 	ledger->blamed = number + 1;
+	ledger->cut_off |= ++ledger->faults >= config.max_faults; /* it may have outlived its client */
 	struct client *client = queue->client;
 	if (!client)
 		return;

@@ -111,11 +111,13 @@ static void tell(struct object *object, struct device *device, enum control_kind
 			    change == CONTROL_CREATE ? &object->fds : NULL);
 }
 
+/* A new worker can release an object only once it knows every queue whose jobs may name it. */
 static void tell_all(struct object *object, enum control_kind change)
 {
 	for (unsigned i = 0; i < device_count; i++)
 		if (devices[i].pid || !devices[i].given_up)
-			tell(object, &devices[i], change, false);
+			tell(object, &devices[i], change,
+			     change == CONTROL_RELEASE && devices[i].state != DEVICE_UP);
 }
 
 static void destroy(struct object *object)

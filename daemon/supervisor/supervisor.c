@@ -196,7 +196,7 @@ int supervisor_main(void)
 	devices_start();
 	supervisor_after(NULL, STARTUP_SILENCE, start_answering, NULL);
 
-	while (!supervisor.stopping || devices_any_running() || events_last_call()) {
+	while (!supervisor.stopping || !devices_all_stopped() || events_last_call()) {
 		bool more = answering && router_serve(request_handle);
 		int rc = sd_event_run(supervisor.loop, more ? 0 : UINT64_MAX);
 		if (rc < 0)

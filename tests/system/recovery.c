@@ -1,5 +1,5 @@
 /* What a worker's death does to each kind of memory and job, and who is blamed. */
-#include "tests/system/harness/rig.h"
+#include "tests/system/harness/producer.h"
 
 #include <sys/resource.h>
 
@@ -198,4 +198,71 @@ SystemTest(recovery, handles_of_an_earlier_daemon_are_recognised_as_old)
 	copy(queue, 0, gpujob_all(region_new(client, 4096)), old);
 	gpujob_completion done = reap(queue, 0);
 	require_error(&done.error, -ESTALE, "earlier daemon");
+}
+
+SystemTest(recovery, memory_that_is_freed_while_a_new_worker_starts_serves_its_pending_jobs)
+{
+	rig_start(.simulator = "--delay cuMemAlloc=50");
+	gpujob *client = client_new("hasty");
+	gpujob_queue *queue = queue_on(client, 0);
+	gpujob_memory *in = region_new(client, WORDS * 4), *out = region_new(client, WORDS * 4);
+	/* The new worker takes this up after the regions and before the queue. */
+	words_on(client, 0, GPUJOB_CONSTANT, on_cuda() ? WORDS : 16 * MIB);
+	fill_pattern(in, 1);
+	struct gate *gate = gate_in(queue);
+	copy(queue, 1, gpujob_all(out), gpujob_all(in));
+
+	require(kill(worker_pid(), SIGKILL) == 0);
+	eventually(status_number("devices.0.restarts") == 1);
+	gpujob_memory_free(in);
+	eventually(status_number("healthy"));
+	gate_open(gate);
+	finish(queue);
+	require_each((const uint32_t *)gpujob_data(out), WORDS, pattern(1, i));
+}
+
+SystemTest(recovery, a_fault_while_the_daemon_stops_costs_the_others_no_job)
+{
+	enum { JOBS = 20 };
+	gpujob *culprit = rig_client(), *client = client_new("innocent");
+	gpujob_queue *faulty = queue_on(culprit, 0), *queue = queue_on(client, 0);
+	gpujob_memory *in = region_new(client, WORDS * 4), *out = region_new(client, WORDS * 4);
+	fill_pattern(in, 1);
+	struct gate *before_fault = gate_in(faulty), *after_fault = gate_in(queue);
+	run(faulty, 1, kernel_named(culprit, "test.crash"), gpujob_none());
+	for (int job = 0; job < JOBS; job++)
+		copy(queue, job, gpujob_all(out), gpujob_all(in));
+	eventually(status_number("clients.0.queue_depth") + status_number("clients.1.queue_depth") ==
+		   JOBS + 3);
+
+	require(kill(daemon_pid(), SIGTERM) == 0);
+	eventually(status_number("stopping"));
+	gate_open(before_fault);
+	reap_ok(faulty, 0);
+	require_eq(reap(faulty, 1).error.code, -EFAULT);
+	gate_open(after_fault);
+	finish(queue);
+	require_each((const uint32_t *)gpujob_data(out), WORDS, pattern(1, i));
+	daemon_wait();
+}
+
+SystemTest(recovery, the_crashing_jobs_that_a_client_leaves_for_its_writer_are_cut_off_too)
+{
+	rig_start(.args = "--max-faults 2");
+	gpujob *culprit = client_new("culprit");
+	gpujob_queue *queue = queue_on(culprit, 0);
+	ok(gpujob_publish(queue, "frames", region_new(culprit, 4096), 0, &err));
+	gpujob_subscription *writer = subscribe(client_new("writer"), "frames", GPUJOB_WRITER);
+	worker_pause();
+	for (int job = 0; job < 20; job++)
+		run(queue, job, kernel_named(culprit, "test.crash"), gpujob_none());
+	eventually(status_number("clients.0.queue_depth") == 20);
+	client_close(culprit);
+	eventually(status_number("clients") == 1);
+	worker_resume();
+
+	for (int job = 0; job < 2; job++)
+		require_eq(next_frame(writer).job.error.code, -EFAULT);
+	require_drained(writer);
+	require_eq(status_number("devices.0.restarts"), 4);
 }
