@@ -5,7 +5,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { BLOCK_BYTES = 8192, HEADER_BYTES = 12, LARGEST_ELEMENT = 4 };
+enum { HEADER_BYTES = 12, LARGEST_ELEMENT = 4 };
+
+/* A plane is mostly either noise or long runs, so a close search finds little that a quick one misses. */
+enum { ACCELERATION = 8 };
 
 #ifdef __clang__
 #define SHUFFLE(type, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -62,27 +65,35 @@ static char *put_big_endian(char *at, uint32_t value)
 
 uint64_t bitshuffle_bound(uint64_t bytes)
 {
-	return HEADER_BYTES + (bytes / BLOCK_BYTES + 1) * (sizeof(uint32_t) + LZ4_COMPRESSBOUND(BLOCK_BYTES));
+	return HEADER_BYTES +
+	       (bytes / BITSHUFFLE_BLOCK + 1) * (sizeof(uint32_t) + LZ4_COMPRESSBOUND(BITSHUFFLE_BLOCK));
+}
+
+char *bitshuffle_begin(uint64_t bytes, char *chunk)
+{
+	char *at = put_big_endian(chunk, (uint32_t)(bytes >> 32));
+	return put_big_endian(put_big_endian(at, (uint32_t)bytes), BITSHUFFLE_BLOCK);
+}
+
+char *bitshuffle_add(const void *data, uint64_t bytes, unsigned size, char *at)
+{
+	const uint8_t *from = data;
+	uint64_t left = bytes;
+	_Alignas(64) uint8_t planes[BITSHUFFLE_BLOCK];
+	while (left >= 8 * size) {
+		size_t groups = MIN(left, BITSHUFFLE_BLOCK) / (8 * size), block = groups * 8 * size;
+		shuffle(from, groups, size, planes);
+		int length = LZ4_compress_fast((const char *)planes, at + sizeof(uint32_t), (int)block,
+					       LZ4_COMPRESSBOUND(BITSHUFFLE_BLOCK), ACCELERATION);
+		at = put_big_endian(at, (uint32_t)length) + length;
+		from += block;
+		left -= block;
+	}
+	return mempcpy(at, from, left);
 }
 
 uint64_t bitshuffle_compress(const void *data, uint64_t count, unsigned size, void *chunk)
 {
-	const uint8_t *from = data;
-	uint64_t left = count * size;
-	char *at = put_big_endian(chunk, (uint32_t)(left >> 32));
-	at = put_big_endian(at, (uint32_t)left);
-	at = put_big_endian(at, BLOCK_BYTES);
-
-	_Alignas(64) uint8_t planes[BLOCK_BYTES];
-	while (left >= 8 * size) {
-		size_t groups = MIN(left, BLOCK_BYTES) / (8 * size), bytes = groups * 8 * size;
-		shuffle(from, groups, size, planes);
-		int length = LZ4_compress_default((const char *)planes, at + sizeof(uint32_t), (int)bytes,
-						  LZ4_COMPRESSBOUND(BLOCK_BYTES));
-		at = put_big_endian(at, (uint32_t)length) + length;
-		from += bytes;
-		left -= bytes;
-	}
-	memcpy(at, from, left);
-	return (uint64_t)(at - (char *)chunk) + left;
+	char *end = bitshuffle_add(data, count * size, size, bitshuffle_begin(count * size, chunk));
+	return (uint64_t)(end - (char *)chunk);
 }

@@ -86,7 +86,8 @@ static int open_file(struct frames *frames, const char *path, gpujob_error *err)
 	input_close(&input);
 	if (rc < 0) {
 		close_reader(frames);
-		return input_explain(&input, rc, err);
+		input_explain(&input, rc, err);
+		return rc;
 	}
 	struct frame_shape own = window_shape(frames->reader->info.window);
 	if (shape.rows && !same_shape(own, shape))
@@ -134,6 +135,7 @@ static int add_file(struct frames *frames, const char *path, gpujob_error *err)
 			    path_label(path).text);
 	} else {
 		whole->count += own->count;
+		whole->hg0 |= own->hg0;
 		stack_layout(whole);
 		frames->info = *whole;
 	}

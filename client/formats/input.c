@@ -80,13 +80,14 @@ int input_read_all(const struct input *input, uint64_t limit, void **out, gpujob
 }
 
 /* Spreads consecutive rows of the file over a wider image in one call. Returns how many it read whole. */
-static uint64_t scatter_rows(const struct input *input, uint64_t offset, uint16_t *to, uint64_t pitch,
+static uint64_t scatter_rows(const struct input *input, uint64_t offset, void *to, uint64_t pitch,
 			     struct frame_shape shape)
 {
 	struct iovec rows[512];
-	uint64_t count = MIN(shape.rows, sizeof rows / sizeof *rows), width = shape.columns * sizeof *to;
+	uint64_t count = MIN(shape.rows, sizeof rows / sizeof *rows),
+		 width = shape.columns * sizeof(uint16_t);
 	for (uint64_t row = 0; row < count; row++)
-		rows[row] = (struct iovec){ to + row * pitch, width };
+		rows[row] = (struct iovec){ (uint16_t *)to + row * pitch, width };
 	ssize_t got = preadv(input->fd, rows, (int)count, (off_t)offset);
 	return got > 0 ? (uint64_t)got / width : 0;
 }

@@ -272,7 +272,7 @@ size_t sls_header_format(const struct sls_header *header, uint64_t index, char t
 		", \"progress\":0, \"fname\":\"\", \"data\":%d, \"completeImage\":%d, "
 		"\"frameNumber\":%" PRIu64 ", \"expLength\":0, \"packetNumber\":%" PRIu64
 		", \"detSpec1\":%" PRIu64 ", \"timestamp\":0, \"modId\":0, \"row\":0, \"column\":0, "
-					  "\"detSpec2\":0, \"detSpec3\":%" PRIu32
+		"\"detSpec2\":0, \"detSpec3\":%" PRIu32
 		", \"detSpec4\":0, \"detType\":%d, \"version\":%d, \"flipRows\":0, \"quad\":0, "
 		"\"rx_roi\":[0, %" PRIu64 ", 0, %" PRIu64 "]}",
 		16 * data, data, data, shape.columns, shape.rows,

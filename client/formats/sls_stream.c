@@ -69,10 +69,10 @@ static int add_source(struct stream *stream, unsigned tcp_port, gpujob_error *er
 static int add_address(struct stream *stream, const char *address, gpujob_error *err)
 {
 	const char *colon = frames_is_stream(address) ? strrchr(address + strlen("tcp://"), ':') : NULL;
-	char *end = NULL;
-	unsigned long first = colon ? strtoul(colon + 1, &end, 10) : 0;
-	unsigned long last = end && *end == '-' ? strtoul(end + 1, &end, 10) : first;
-	if (!first || *end || last < first || last > LAST_TCP_PORT ||
+	char *end;
+	unsigned long first = strtoul(colon ? colon + 1 : "", &end, 10);
+	unsigned long last = *end == '-' ? strtoul(end + 1, &end, 10) : first;
+	if (!colon || !first || *end || last < first || last > LAST_TCP_PORT ||
 	    (size_t)(colon - address) >= sizeof stream->host)
 		return fail(err, -EINVAL,
 			    "%s: a stream is named as in tcp://HOST:30001 or tcp://HOST:30001-30004",
@@ -95,11 +95,13 @@ static int adopt_detector(struct stream *stream, const struct source *source, gp
 			    "x%" PRIu64,
 			    source->name.text, detector->whole.rows, detector->whole.columns,
 			    info->detector.rows, info->detector.columns);
+	info->hg0 = !detector->moench && source->header.daq_info & SLS_DAQ_HG0;
+	if (info->hg0 && info->detector.rows)
+		notes_add(stream->notes, "the stream is in HG0, which needs darks taken in HG0, or --hg0");
 	stream->detector = *detector;
 	info->detector = detector->whole;
 	info->window = window_of(detector->whole);
 	info->moench = detector->moench;
-	info->hg0 = !detector->moench && source->header.daq_info & SLS_DAQ_HG0;
 
 	unsigned ports = (unsigned)sls_ports(detector), first = stream->tcp_port;
 	if (stream->count > 1 || ports == 1 || source->header.port != 0)
@@ -286,9 +288,6 @@ static int stream_next(struct reader *reader, struct window window, struct frame
 		source->current = is_trustworthy(stream, source);
 		if (source->header.packets)
 			tag->bunch_id = source->header.bunch_id;
-		if (!stream->detector.moench && source->header.daq_info & SLS_DAQ_HG0 && !stream->started)
-			notes_add(stream->notes,
-				  "the stream is in HG0, so its darks and gains must be those of HG0");
 	}
 	for (uint64_t port = 0; port < sls_ports(&stream->detector); port++)
 		tag->missing_packets += lost_packets(stream, port, window);

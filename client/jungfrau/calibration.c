@@ -37,7 +37,7 @@ static int load_stages(const char *path, const char *what, const char *dataset,
 static int make_stages(double **maps, const struct frames_info *frames, gpujob_error *err)
 {
 	if (!*maps)
-		*maps = calloc(JUNGFRAU_STAGES * window_pixels(frames->window), sizeof **maps);
+		*maps = calloc(frames->shape.rows, JUNGFRAU_STAGES * frames->shape.columns * sizeof **maps);
 	return *maps ? 0 : fail(err, -ENOMEM, "no memory for the constants");
 }
 

@@ -156,7 +156,7 @@ static int finish(const struct darks *darks, bool hg0, struct jungfrau_calibrati
 static int prepare(struct darks *darks, gpujob *client, const struct frames_info *info, gpujob_error *err)
 {
 	struct spread *spread = &darks->spread;
-	int rc = spread_init(spread, client, info, CUT_MODULES, darks->options->device, err);
+	int rc = spread_init(spread, client, info, (struct cut){ false, 1, darks->options->device }, err);
 	if (rc < 0)
 		return rc;
 	uint64_t frames = BATCH_BYTES / (window_pixels(info->window) * sizeof(uint16_t));

@@ -86,8 +86,7 @@ static int submit_images(const struct jungfrau_processor *processor, const struc
 			 gpujob_error *err)
 {
 	const struct plan *plan = &processor->plan;
-	uint64_t sum = plan->options.sum,
-		 bytes = processor->first_bytes * part->pixels / window_pixels(processor->spread.window);
+	uint64_t sum = plan->options.sum, bytes = part->image_bytes;
 	struct job job = job_for(processor, batch, part, first * sum, MAX(images, 1) * count);
 	job.args[COUNT] = gpujob_integer((int64_t)count);
 	if (batch->first_frame % sum)
@@ -148,7 +147,9 @@ static int submit_assembly(const struct jungfrau_processor *processor, struct ba
 			return rc;
 	}
 	batch->extra_jobs++;
-	gpujob_arg in = gpujob_slice(batch->region, processor->first, images * processor->first_bytes);
+	const struct part *last = &spread->parts[spread->part_count - 1];
+	gpujob_arg in = gpujob_slice(batch->region, spread->parts->out,
+				     last->out + images * last->image_bytes - spread->parts->out);
 	gpujob_arg out = gpujob_slice(batch->region, processor->assembled, images * plan_image_bytes(plan));
 	if (plan->options.product == JUNGFRAU_RAW)
 		return jobs_assemble(processor, ELEMENT_I16, in, gpujob_none(), out, plan->options.gaps, true,

@@ -80,7 +80,7 @@ struct jungfrau_dark_options {
 };
 
 /* Sets the means and rms, and adds to the mask. */
-int jungfrau_calibrate(gpujob *client, struct frames *darks, const struct jungfrau_dark_options *options,
+int jungfrau_calibrate(gpujob *client, struct frames *source, const struct jungfrau_dark_options *options,
 		       const struct jungfrau_control *control, struct jungfrau_calibration *calibration,
 		       struct jungfrau_report *report, gpujob_error *err);
 

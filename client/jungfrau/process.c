@@ -49,16 +49,63 @@ static char *empty_images(const struct plan *plan, uint64_t count)
 	return images;
 }
 
-static void place_modules(const struct plan *plan, char *image, const char *modules)
+static const char *piece_of(const struct batch *batch, const struct part *part, uint64_t image)
 {
-	const struct origins *origins = &plan->options.origins;
+	return batch->data + part->out + image * part->image_bytes;
+}
+
+/* NULL if it is in pieces. */
+static const char *whole_image(const struct jungfrau_processor *processor, const struct batch *batch,
+			       uint64_t image)
+{
+	const struct plan *plan = &processor->plan;
+	if (plan->route == ROUTE_ASSEMBLE)
+		return batch->data + processor->assembled + image * plan_image_bytes(plan);
+	return processor->spread.tile_count == 1 ? piece_of(batch, processor->spread.parts, image) : NULL;
+}
+
+static void join_image(const struct jungfrau_processor *processor, const struct batch *batch, uint64_t image,
+		       char *to)
+{
+	const struct plan *plan = &processor->plan;
+	const struct spread *spread = &processor->spread;
 	size_t size = elements[plan->type].size;
-	for (uint64_t i = 0; i < origins->count; i++)
-		window_copy(image, window_of(plan->shape),
-			    modules + i * EXPANDED_ROWS * EXPANDED_COLUMNS * size,
-			    (struct window){ origins->place[i][0], origins->place[i][1], EXPANDED_ROWS,
-					     EXPANDED_COLUMNS },
-			    size);
+	for (const struct part *part = spread->parts; part < spread->parts + spread->part_count; part++) {
+		const char *piece = piece_of(batch, part, image);
+		if (plan->route == ROUTE_PLAIN)
+			part_scatter(spread, part, to, piece, size);
+		for (uint64_t i = 0; plan->route == ROUTE_EXPAND && i < part->tile_count; i++) {
+			const uint32_t *origin = plan->options.origins.place[part->first_tile + i];
+			struct window module = { origin[0], origin[1], EXPANDED_ROWS, EXPANDED_COLUMNS };
+			window_copy(to, window_of(plan->shape), piece + i * window_pixels(module) * size,
+				    module, size);
+		}
+	}
+}
+
+/* Bands of rows can go to an array, or be compressed if they are whole blocks, without being joined first. */
+static bool pieces_suffice(const struct run *run)
+{
+	const struct spread *spread = &run->processor->spread;
+	bool suffice = run->processor->plan.route == ROUTE_PLAIN && !run->sink->take && !run->preview;
+	for (uint64_t i = 0; run->format && i < spread->part_count; i++)
+		suffice &= run->format->compressed && spread->parts[i].image_bytes % BITSHUFFLE_BLOCK == 0;
+	return suffice;
+}
+
+static struct chunk compress(const struct jungfrau_processor *processor, const struct batch *batch,
+			     uint64_t image, const void *whole, char *chunk)
+{
+	const struct spread *spread = &processor->spread;
+	uint64_t bytes = plan_image_bytes(&processor->plan);
+	unsigned size = elements[processor->plan.type].size;
+	char *end = bitshuffle_begin(bytes, chunk);
+	if (whole)
+		end = bitshuffle_add(whole, bytes, size, end);
+	for (const struct part *part = spread->parts; !whole && part < spread->parts + spread->part_count;
+	     part++)
+		end = bitshuffle_add(piece_of(batch, part, image), part->image_bytes, size, end);
+	return (struct chunk){ chunk, (uint64_t)(end - chunk) };
 }
 
 static int pack_images(const struct run *run, const struct batch *batch, struct scratch *scratch,
@@ -66,16 +113,15 @@ static int pack_images(const struct run *run, const struct batch *batch, struct 
 {
 	const struct jungfrau_processor *processor = run->processor;
 	const struct plan *plan = &processor->plan;
-	uint64_t bytes = plan_image_bytes(plan), size = elements[plan->type].size,
-		 room = bitshuffle_bound(bytes);
-	uint64_t count = jobs_images(plan, batch), first = batch->first_frame / plan->options.sum;
-	bool places = plan->route == ROUTE_EXPAND && processor->spread.tile_count > 1;
+	uint64_t bytes = plan_image_bytes(plan), count = jobs_images(plan, batch),
+		 first = batch->first_frame / plan->options.sum;
+	bool joins = !whole_image(processor, batch, 0) && !pieces_suffice(run);
 	bool compresses = run->format && run->format->compressed;
-	if (places && !scratch->joined)
+	if (joins && !scratch->joined)
 		scratch->joined = empty_images(plan, processor->images);
 	if (compresses && !scratch->chunks)
-		scratch->chunks = malloc(processor->images * room);
-	if ((places && !scratch->joined) || (compresses && !scratch->chunks))
+		scratch->chunks = malloc(processor->images * bitshuffle_bound(bytes));
+	if ((joins && !scratch->joined) || (compresses && !scratch->chunks))
 		return fail(err, -ENOMEM, "no memory for a batch of images");
 	if (run->sink->images && first + count > run->sink->image_count)
 		return fail(err, -ENOBUFS,
@@ -85,20 +131,19 @@ static int pack_images(const struct run *run, const struct batch *batch, struct 
 	char *chunk = scratch->chunks;
 	for (uint64_t i = 0; i < count; i++) {
 		struct item *item = &scratch->items[i];
-		*item = (struct item){ .data = batch->data + processor->first + i * processor->first_bytes };
-		if (plan->route == ROUTE_ASSEMBLE)
-			item->data = batch->data + processor->assembled + i * bytes;
-		if (places) {
-			place_modules(plan, scratch->joined + i * bytes, item->data);
-			item->data = scratch->joined + i * bytes;
-		}
+		*item = (struct item){ .data = joins ? scratch->joined + i * bytes
+						     : whole_image(processor, batch, i) };
+		if (joins)
+			join_image(processor, batch, i, scratch->joined + i * bytes);
 		if (compresses) {
-			item->chunk = (struct chunk){ chunk, bitshuffle_compress(item->data, bytes / size,
-										 (unsigned)size, chunk) };
+			item->chunk = compress(processor, batch, i, item->data, chunk);
 			chunk += item->chunk.size;
 		}
-		if (run->sink->images)
-			memcpy((char *)run->sink->images + (first + i) * bytes, item->data, bytes);
+		char *row = run->sink->images ? (char *)run->sink->images + (first + i) * bytes : NULL;
+		if (row && item->data)
+			memcpy(row, item->data, bytes);
+		else if (row)
+			join_image(processor, batch, i, row);
 	}
 	return 0;
 }

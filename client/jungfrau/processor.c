@@ -12,7 +12,7 @@ enum { USER_BIT = 1, NOISY_BIT = 1 << 13 }; /* of a calibration's mask */
 
 /* A kernel reads its constants once for a batch, and a durable buffer is saved once for it; but the smaller
  * it is, the more of it stays in the cache on its way through the steps. */
-enum { BATCH_BYTES = 4 << 20, STATEFUL_BATCH_BYTES = 8 << 20, LEAST_FRAMES = 2 };
+enum { BATCH_BYTES = 4 << 20, STATEFUL_BATCH_BYTES = 8 << 20, LEAST_FRAMES = 4 };
 
 static uint64_t batch_frames(const struct jungfrau_processor *processor)
 {
@@ -24,31 +24,29 @@ static uint64_t batch_frames(const struct jungfrau_processor *processor)
 	frames = MIN(MAX(frames, LEAST_FRAMES), MOST_FRAMES);
 	if (sum > 2 * frames)
 		return howmany(sum, howmany(sum, 2 * frames));
-	/* The parts of an image lie together only if a batch has just one. */
-	return spread->part_count > 1 && !plan->lists ? sum : MAX(1, frames / sum) * sum;
+	/* The parts of an image lie together, as assembling needs, only if a batch has just one. */
+	return spread->part_count > 1 && plan->route == ROUTE_ASSEMBLE ? sum : MAX(1, frames / sum) * sum;
+}
+
+static uint64_t piece_bytes(const struct plan *plan, const struct part *part)
+{
+	if (plan->route == ROUTE_EXPAND)
+		return part->tile_count * EXPANDED_ROWS * EXPANDED_COLUMNS * elements[plan->type].size;
+	bool values = plan->route == ROUTE_ASSEMBLE && plan->options.product != JUNGFRAU_RAW;
+	return part->pixels * (values ? sizeof(float) : elements[plan->type].size);
 }
 
 static void lay_out_images(struct jungfrau_processor *processor)
 {
 	const struct plan *plan = &processor->plan;
 	struct spread *spread = &processor->spread;
-	uint64_t pixels = window_pixels(spread->window), before = 0;
-	processor->first_bytes = pixels * elements[plan->type].size;
-	if (plan->route == ROUTE_EXPAND)
-		processor->first_bytes =
-			spread->tile_count * EXPANDED_ROWS * EXPANDED_COLUMNS * elements[plan->type].size;
 	if (plan->route == ROUTE_ASSEMBLE)
 		processor->assembled = spread_reserve(spread, processor->images * plan_image_bytes(plan));
-	if (plan->options.product == JUNGFRAU_RAW) {
-		processor->first = spread->parts->raw;
-		return;
+	for (struct part *part = spread->parts; part < spread->parts + spread->part_count; part++) {
+		part->image_bytes = piece_bytes(plan, part);
+		bool raw = plan->options.product == JUNGFRAU_RAW;
+		part->out = raw ? part->raw : spread_reserve(spread, processor->images * part->image_bytes);
 	}
-	if (plan->route == ROUTE_ASSEMBLE)
-		processor->first_bytes = pixels * sizeof(float);
-	processor->first = spread_reserve(spread, processor->images * processor->first_bytes);
-	for (struct part *part = spread->parts; part < spread->parts + spread->part_count;
-	     before += part++->pixels)
-		part->out = processor->first + processor->first_bytes * before / pixels;
 }
 
 static void lay_out_batch(struct jungfrau_processor *processor)
@@ -234,23 +232,35 @@ static int check_constants(const struct jungfrau_options *options, const struct 
 	return 0;
 }
 
+static struct cut cut_for(const struct plan *plan)
+{
+	/* The daemon would cut a larger job into single frames, and read the constants again for each. */
+	enum { MODULES_IN_A_JOB = 2 };
+	const struct jungfrau_options *options = &plan->options;
+	struct cut cut = { !options->geometry, plan->route == ROUTE_ASSEMBLE ? 0 : MODULES_IN_A_JOB,
+			   options->device };
+	if (options->product == JUNGFRAU_CLUSTERS)
+		return (struct cut){ false, 1, options->device };
+	/* A veto judges the whole frame, and raw frames go straight to one kernel, if any. */
+	if (options->veto || options->product == JUNGFRAU_RAW) {
+		cut.modules = 0;
+		cut.device =
+			cut.device.chosen ? cut.device : (struct jungfrau_device){ true, GPUJOB_ANY_DEVICE };
+	}
+	return cut;
+}
+
 static int build(struct jungfrau_processor *processor, gpujob *client, const struct frames_info *frames,
 		 const struct jungfrau_calibration *calibration, gpujob_error *err)
 {
 	const struct jungfrau_options *options = &processor->plan.options;
 	bool raw = options->product == JUNGFRAU_RAW;
-	enum cut cut = options->geometry ? CUT_MODULE_GROUPS : CUT_ROWS;
-	struct jungfrau_device device = options->device;
-	/* A veto judges the whole frame, and raw frames go straight to one kernel. */
-	if (!device.chosen && (options->veto || raw))
-		device = (struct jungfrau_device){ true, GPUJOB_ANY_DEVICE };
 	if (!jungfrau_needs_daemon(options))
 		client = NULL;
 	else if (!client)
 		return fail(err, -ENOTCONN, "this needs a connection to the daemon");
 
-	int rc = spread_init(&processor->spread, client, frames,
-			     options->product == JUNGFRAU_CLUSTERS ? CUT_MODULES : cut, device, err);
+	int rc = spread_init(&processor->spread, client, frames, cut_for(&processor->plan), err);
 	if (rc < 0)
 		return rc;
 	lay_out_batch(processor);

@@ -14,9 +14,8 @@ struct jungfrau_processor {
 	unsigned stages_lacking; /* a bit for each that has no pedestal */
 	uint16_t *mask;          /* of the frames, in NeXus' bits */
 
-	uint64_t images;      /* that a batch has room for */
-	uint64_t first_bytes; /* of an image as the first kernel leaves it: all parts, one after another */
-	uint64_t first, assembled; /* where the two kernels' images lie in a batch */
+	uint64_t images;    /* that a batch has room for */
+	uint64_t assembled; /* where the images of ROUTE_ASSEMBLE lie in a batch */
 	gpujob_memory *origins;
 	gpujob_event *converted;
 

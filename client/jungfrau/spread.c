@@ -6,7 +6,8 @@
 
 enum { ALIGNMENT = 4096, JOBS_PER_BATCH = 4 };
 
-static void cut_tiles(struct spread *spread, const struct frames_info *frames, enum cut cut, uint64_t devices)
+static void cut_tiles(struct spread *spread, const struct frames_info *frames, struct cut cut,
+		      uint64_t devices)
 {
 	struct window window = frames->window;
 	for (uint64_t i = 0; i < frames_modules(frames); i++) {
@@ -14,8 +15,9 @@ static void cut_tiles(struct spread *spread, const struct frames_info *frames, e
 		if (tile.rows)
 			spread->tiles[spread->tile_count++] = tile;
 	}
-	spread->part_count = cut == CUT_MODULES ? spread->tile_count : MIN(spread->tile_count, devices);
-	if (cut != CUT_ROWS)
+	uint64_t wanted = cut.modules ? howmany(spread->tile_count, cut.modules) : 1;
+	spread->part_count = MIN(spread->tile_count, roundup(wanted, devices));
+	if (!cut.bands)
 		return;
 	uint64_t bands = spread->tile_count = spread->part_count = MIN(spread->part_count, window.rows);
 	for (uint64_t i = 0; i < bands; i++) {
@@ -25,8 +27,8 @@ static void cut_tiles(struct spread *spread, const struct frames_info *frames, e
 	}
 }
 
-int spread_init(struct spread *spread, gpujob *client, const struct frames_info *frames, enum cut cut,
-		struct jungfrau_device device, gpujob_error *err)
+int spread_init(struct spread *spread, gpujob *client, const struct frames_info *frames, struct cut cut,
+		gpujob_error *err)
 {
 	uint64_t modules = frames_modules(frames);
 	*spread = (struct spread){ .client = client,
@@ -35,10 +37,10 @@ int spread_init(struct spread *spread, gpujob *client, const struct frames_info 
 				   .parts = calloc(modules, sizeof *spread->parts) };
 	if (!spread->tiles || !spread->parts)
 		return fail(err, -ENOMEM, "no memory for the list of modules");
-	int devices = client && !device.chosen ? gpujob_device_count(client) : 1;
+	int devices = client && !cut.device.chosen ? gpujob_device_count(client) : 1;
 	cut_tiles(spread, frames, cut, (uint64_t)devices);
 
-	int next = device.chosen ? device.index : GPUJOB_ANY_DEVICE;
+	int next = cut.device.chosen ? cut.device.index : GPUJOB_ANY_DEVICE;
 	for (uint64_t i = 0; i < spread->part_count; i++) {
 		struct part *part = &spread->parts[i];
 		part->first_tile = spread->tile_count * i / spread->part_count;

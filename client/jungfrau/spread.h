@@ -4,10 +4,10 @@
 
 #include "client/jungfrau/jungfrau.h"
 
-enum cut {
-	CUT_ROWS,          /* a band of rows for each device */
-	CUT_MODULE_GROUPS, /* whole modules for each device, stacked */
-	CUT_MODULES,       /* a part for each module */
+struct cut {
+	bool bands;       /* of rows, as large as the modules would be; otherwise whole modules, stacked */
+	uint64_t modules; /* the most in a part; 0 for one part on each device */
+	struct jungfrau_device device;
 };
 
 struct part {
@@ -16,6 +16,7 @@ struct part {
 	uint64_t tile_count, first_tile, pixels;
 
 	gpujob_memory *table, *track, *rms, *sums[2];
+	uint64_t image_bytes; /* of its piece of an image, as the first kernel leaves it */
 	uint64_t raw, out, statistics,
 		counts; /* where these lie in a batch's memory, each for all its frames */
 };
@@ -45,8 +46,8 @@ struct spread {
 };
 
 /* Call spread_free() whatever the result. */
-int spread_init(struct spread *spread, gpujob *client, const struct frames_info *frames, enum cut cut,
-		struct jungfrau_device device, gpujob_error *err);
+int spread_init(struct spread *spread, gpujob *client, const struct frames_info *frames, struct cut cut,
+		gpujob_error *err);
 void spread_free(struct spread *spread);
 
 /* Sets the capacity, and gives the parts room for that many frames. */

@@ -62,19 +62,19 @@ static int clust_add(struct writer *writer, const struct jungfrau_result *result
 /* Each pixel's total, and in how many images it had a value. */
 struct exposure {
 	uint64_t pixels;
-	struct cell {
-		double total, images;
-	} cells[];
+	uint32_t *images;
+	double total[];
 };
 
 static int png_open(struct writer *writer, gpujob_error *err)
 {
 	uint64_t pixels = window_pixels(window_of(writer->processor->plan.shape));
 	struct exposure *exposure = writer->state =
-		calloc(1, sizeof *exposure + pixels * sizeof *exposure->cells);
+		calloc(1, sizeof *exposure + pixels * (sizeof(double) + sizeof(uint32_t)));
 	if (!exposure)
 		return fail(err, -ENOMEM, "no memory for a picture");
 	exposure->pixels = pixels;
+	exposure->images = (uint32_t *)(exposure->total + pixels);
 	return 0;
 }
 
@@ -82,17 +82,20 @@ static void expose_image(struct exposure *exposure, enum element type, const cha
 {
 	enum { STEP = 1024 };
 	float values[STEP];
+	uint32_t *restrict images = exposure->images;
 	float invalid = type == ELEMENT_U16 ? LOST_WORD : type == ELEMENT_I16 ? INT16_MIN : (float)INT32_MIN;
 	float saturated = type == ELEMENT_I16 ? INT16_MAX : type == ELEMENT_I32 ? (float)INT32_MAX : INFINITY;
 	for (uint64_t first = 0; first < exposure->pixels; first += STEP) {
 		uint64_t count = MIN(STEP, exposure->pixels - first);
 		elements_to_f32(type, image + first * elements[type].size, count, values);
 		for (uint64_t i = 0; i < count; i++) {
-			float value = values[i] == saturated ? INFINITY : values[i];
-			bool valid = !isnan(value) & (value != invalid);
-			exposure->cells[first + i].total += valid ? value : 0;
-			exposure->cells[first + i].images += valid;
+			float value = values[i] == invalid ? NAN : values[i];
+			value = value == saturated ? INFINITY : value;
+			images[first + i] += isnan(value) ? 0 : 1;
+			values[i] = isnan(value) ? 0 : value;
 		}
+		for (uint64_t i = 0; i < count; i++)
+			exposure->total[first + i] += values[i];
 	}
 }
 
@@ -108,7 +111,7 @@ static int png_add(struct writer *writer, const struct jungfrau_result *result, 
 			(const uint16_t *)((const char *)result->data + row * plan->row_bytes);
 		uint64_t pixel = centre[1] * plan->shape.columns + centre[0];
 		if (pixel < exposure->pixels)
-			exposure->cells[pixel].total++;
+			exposure->total[pixel]++;
 	}
 	return 0;
 }
@@ -122,12 +125,11 @@ static int png_finish(struct writer *writer, struct jungfrau_report *report, gpu
 		return fail(err, -ENOMEM, "no memory for a picture");
 	/* Where some images lack a pixel, the others stand in for them. */
 	for (uint64_t i = 0; i < exposure->pixels; i++) {
-		struct cell cell = exposure->cells[i];
+		double total = exposure->total[i], images = exposure->images[i];
 		if (processor->plan.lists)
-			values[i] = processor->mask[i] ? NAN : (float)cell.total;
+			values[i] = processor->mask[i] ? NAN : (float)total;
 		else
-			values[i] = cell.images ? (float)(cell.total * (double)report->results / cell.images)
-						: NAN;
+			values[i] = images ? (float)(total * (double)report->results / images) : NAN;
 	}
 	int rc = picture_write(writer->sink->file, processor->plan.shape, values, err);
 	free(values);

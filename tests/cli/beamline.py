@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import re
 import signal
 import struct
 import subprocess
@@ -146,7 +145,7 @@ class Receiver:
 
     @property
     def first(self) -> int:
-        return int(re.findall(rb"\d+$", self.sockets[0].last_endpoint)[0])
+        return int(self.sockets[0].getsockopt_string(zmq.LAST_ENDPOINT).rpartition(":")[2])
 
     def await_subscriber(self, *ports: int) -> None:
         for port in ports or range(len(self.sockets)):

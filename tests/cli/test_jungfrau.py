@@ -128,6 +128,17 @@ def test_named_stages_and_missing_ones(daemon, run):
     assert "no darks or pedestals for G1 and G2" in out["stderr"]
 
 
+def test_darks_from_a_stream(daemon, run, tmp_path):
+    line = ["-o", tmp_path / "p.h5", "--socket", daemon]
+    with receiver() as source, running("jungfrau", "calibrate", source.address, *line) as process:
+        source.await_subscriber()
+        for number, frame in enumerate(np.concatenate(run.darks), 1):
+            source.send(0, stream_header(number, frame), frame)
+        source.send(0, END)
+        finish(process)
+    same(read_h5(tmp_path / "p.h5")["gains"], run.mean)
+
+
 def test_darks_that_do_not_fit_the_run(run, tmp_path):
     def said(**changes):
         dark = write_run(tmp_path, run.frames[:2], **{**FOUR_MODULES, **changes})
@@ -297,6 +308,17 @@ def test_geometry(any_daemon, pair, turns):
     image[255:257, 1295:1297], mask[255:257, 1295:1297] = -32768, 256
     same(out["data"][0], np.rot90(image, turns))
     same(out["pixel_mask"], np.rot90(mask, turns))
+
+
+@pytest.mark.parametrize("name", ["o.h5", "o.npy"])
+def test_many_modules_go_in_several_jobs(daemon, tmp_path, name):
+    frames = np.random.default_rng(3).integers(0, 0x4000, (5, 1536, 1024), np.uint16)
+    np.save(tmp_path / "raw.npy", frames)
+    np.save(tmp_path / "pedestal.npy", np.broadcast_to(frames[0], (3, 1536, 1024)))
+    line = [tmp_path / "raw.npy", "--pedestal", tmp_path / "pedestal.npy", "--dtype", "i16"]
+    gpuctl("jungfrau", "convert", *line, "-o", tmp_path / name, "--socket", daemon)
+    out = read_h5(tmp_path / name)["data"] if name == "o.h5" else np.load(tmp_path / name)
+    assert np.array_equal(out, (frames - frames[0]).view("i2"))
 
 
 def test_origins_place_raw_modules(daemon, pair, tmp_path):

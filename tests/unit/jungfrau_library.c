@@ -81,6 +81,22 @@ Test(library, one_processor_serves_many_ranges)
 	cr_expect_eq(process(0, 1, (struct jungfrau_sink){ 0 }, NULL), -EINVAL);
 }
 
+Test(library, many_modules_fill_an_array)
+{
+	enum { WIDE_ROWS = 3 * MODULE_ROWS, WIDE = WIDE_ROWS * MODULE_COLUMNS, COUNT = 5 };
+	static double zeros[JUNGFRAU_STAGES * WIDE];
+	uint16_t *words = (uint16_t *)raw;
+	const struct jungfrau_calibration calibration = { { WIDE_ROWS, MODULE_COLUMNS }, .mean = zeros };
+	for (int i = 0; i < COUNT * WIDE; i++)
+		words[i] &= 0x3FFF;
+	frames_close(frames);
+	ok(frames_from_memory(words, COUNT, calibration.shape, &frames, &err));
+	ok(jungfrau_processor_new(client, frames_info(frames), &calibration,
+				  &(struct jungfrau_options){ .type = JUNGFRAU_I16 }, &processor, &err));
+	ok(process(0, COUNT, (struct jungfrau_sink){ .images = images, COUNT }, NULL));
+	cr_expect_eq(memcmp(images, words, COUNT * WIDE * sizeof *words), 0);
+}
+
 static int take_until_400(void *context, const struct jungfrau_result *result, gpujob_error *failure)
 {
 	uint64_t *count = context;

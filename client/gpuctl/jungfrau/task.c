@@ -28,15 +28,16 @@ static const char *plural(uint64_t count)
 	return count == 1 ? "" : "s";
 }
 
-static void warn(const char *subject, const struct jungfrau_report *report)
+static void warn(const char *subject, bool plain, const struct jungfrau_report *report)
 {
 	for (unsigned i = 0; i < report->notes.count; i++)
 		say("%s", report->notes.text[i]);
 	if (report->missing_packets)
 		say("%" PRIu64 " of the %s's %" PRIu64 " frame%s lost %" PRIu64
-		    " packet%s, whose pixels are masked",
+		    " packet%s, whose pixels are %s",
 		    report->incomplete_frames, subject, report->frames, plural(report->frames),
-		    report->missing_packets, plural(report->missing_packets));
+		    report->missing_packets, plural(report->missing_packets),
+		    plain ? "converted as if they were data (--special plain)" : "masked");
 	if (report->skipped_frames)
 		say("the %s leaves out %" PRIu64 " frame number%s", subject, report->skipped_frames,
 		    plural(report->skipped_frames));
@@ -120,7 +121,7 @@ static int calibrate(struct task *task, gpujob_error *err)
 	int rc = jungfrau_calibrate(task->session.client, task->darks, &task->request.dark_options, &control,
 				    &task->calibration, &task->report, err);
 	progress_erase(&progress);
-	warn("dark run", &task->report);
+	warn("dark run", false, &task->report);
 	return rc;
 }
 
@@ -156,7 +157,7 @@ static int process(struct task *task, gpujob_error *err)
 					    .preview = call_text(call, OPTION_PREVIEW) };
 	int rc = jungfrau_process(task->processor, task->input, &sink, &control, &task->report, err);
 	progress_erase(&progress);
-	warn("run", &task->report);
+	warn("run", task->options.plain, &task->report);
 	while (label-- > labels)
 		free((void *)label->text);
 	return rc;

@@ -96,6 +96,12 @@ static float noise(uint32_t bits)
 	return (float)(int)((bits >> 8 & 255) + (bits >> 16 & 255) + (bits >> 24)) - 382.5F;
 }
 
+static uint16_t reading(float pedestal, float signal)
+{
+	float above = pedestal + signal + 0.5F; /* never negative, and lroundf() would not be vectorised */
+	return (uint16_t)(int)above;
+}
+
 /* For 15 ADU rms, unless photons are faint. */
 static float noise_scale(const struct simulator *simulator)
 {
@@ -113,7 +119,7 @@ static void draw_background(const struct simulator *simulator, uint32_t key, uin
 	for (size_t i = 0; i < pixels; i++) {
 		uint32_t bits = scramble(key + (uint32_t)i);
 		float signal = (float)background_count(bits) * photon_adu[i] + noise(bits) * scale;
-		raw[i] = (uint16_t)(int)(pedestal[i] + signal + 0.5F);
+		raw[i] = reading(pedestal[i], signal);
 	}
 	for (size_t i = 0; photons && i < pixels; i++) {
 		int count = background_count(scramble(key + (uint32_t)i));
@@ -179,8 +185,8 @@ static void draw_dark(const struct simulator *simulator, uint32_t key, unsigned 
 	const float *pedestal = simulator->pedestal + stage * simulator->pixels;
 	float scale = stage ? 10 / 382.5F : noise_scale(simulator);
 	for (size_t i = 0, pixels = simulator->pixels; i < pixels; i++)
-		raw[i] = stages[stage].code |
-			 (uint16_t)(int)(pedestal[i] + noise(scramble(key + (uint32_t)i)) * scale + 0.5F);
+		raw[i] =
+			stages[stage].code | reading(pedestal[i], noise(scramble(key + (uint32_t)i)) * scale);
 }
 
 /* The chance that a photon aimed here arrives: powder rings on a faint background. */
