@@ -319,6 +319,33 @@ KERNEL_INLINE simd_words simd_words_above(simd_words x, uint16_t limit)
 #endif
 }
 
+/* Each lane has a word of `low` below the same word of `high`. Of every eight words, half 0 takes the first
+ * four and half 1 the others. */
+KERNEL_INLINE simd_wrapping simd_pair_words(simd_words low, simd_words high, int half)
+{
+#ifdef SIMD_X86
+	typedef __typeof__(SIMD_X86(set1_epi16)(0)) native;
+	return (simd_wrapping)(half ? SIMD_X86(unpackhi_epi16)((native)low, (native)high)
+				    : SIMD_X86(unpacklo_epi16)((native)low, (native)high));
+#else
+	simd_wrapping pairs = { 0 };
+	for (int i = 0; i < SIMD_LANES; i++)
+		pairs[i] = low[half * SIMD_LANES + i] | (uint32_t)high[half * SIMD_LANES + i] << 16;
+	return pairs;
+#endif
+}
+
+/* The sum of the squares of each lane's two words, which are below 32,768. */
+KERNEL_INLINE simd_wrapping simd_square_pairs(simd_wrapping pairs)
+{
+#ifdef SIMD_X86
+	typedef __typeof__(SIMD_X86(set1_epi16)(0)) native;
+	return (simd_wrapping)SIMD_X86(madd_epi16)((native)pairs, (native)pairs);
+#else
+	return (pairs & 0xffff) * (pairs & 0xffff) + (pairs >> 16) * (pairs >> 16);
+#endif
+}
+
 /* Whether any word in a cache line's worth of them is above `limit`. */
 KERNEL_INLINE bool simd_any_u16_above(const uint16_t *words, uint16_t limit)
 {

@@ -34,8 +34,8 @@ static void vote(const struct kernel_call *call, uint64_t frame, uint64_t first)
 			__atomic_fetch_add(&votes[code], counts[code], __ATOMIC_RELAXED);
 }
 
-/* A tile's sums over a few frames of one stage, in 32 bits. Each register of words has its even pixels first
- * and then its odd ones, which is how they are cheapest to widen. */
+/* A tile's sums over a few frames of one stage, in 32 bits. Within each register of words they are in the
+ * order of simd_pair_words(). */
 struct run {
 	alignas(SIMD_CACHE_LINE) uint32_t readings[TILE]; /* below the count of lost words */
 	uint32_t squares[TILE];
@@ -49,20 +49,19 @@ KERNEL_INLINE void add_lanes(uint32_t *to, simd_wrapping amount)
 	simd_store(to, (simd_i32)((simd_wrapping)simd_load_i32(to) + amount));
 }
 
-/* Four readings fit in 16 bits. */
+/* Four readings fit in 16 bits. There is an even number of frames. */
 KERNEL_INLINE void add_readings(struct run *run, size_t at, const simd_words *readings, unsigned frames)
 {
-	simd_wrapping sum = { 0 }, even = { 0 }, odd = { 0 };
-	for (unsigned f = 0; f < frames; f++) {
-		simd_wrapping pairs = (simd_wrapping)readings[f];
-		sum += pairs;
-		even += (pairs & 0xffff) * (pairs & 0xffff);
-		odd += (pairs >> 16) * (pairs >> 16);
+	for (int half = 0; half < 2; half++) {
+		simd_words sum = { 0 }, none = { 0 };
+		simd_wrapping squares = { 0 };
+		for (unsigned f = 0; f < frames; f += 2) {
+			sum += readings[f] + readings[f + 1];
+			squares += simd_square_pairs(simd_pair_words(readings[f], readings[f + 1], half));
+		}
+		add_lanes(run->readings + at + half * SIMD_LANES, simd_pair_words(sum, none, half));
+		add_lanes(run->squares + at + half * SIMD_LANES, squares);
 	}
-	add_lanes(run->readings + at, sum & 0xffff);
-	add_lanes(run->readings + at + SIMD_LANES, sum >> 16);
-	add_lanes(run->squares + at, even);
-	add_lanes(run->squares + at + SIMD_LANES, odd);
 }
 
 static void add_any(struct run *run, size_t at, const uint16_t *raw, size_t count, uint16_t code)
@@ -72,28 +71,29 @@ static void add_any(struct run *run, size_t at, const uint16_t *raw, size_t coun
 		memcpy(&words, raw, count * sizeof *raw);
 	else
 		memcpy(&words, raw, sizeof words);
-	simd_words lost = (simd_words)(words == WORD_LOST), readings = words & WORD_ADC & ~lost;
-	add_readings(run, at, &readings, 1);
-	add_lanes(run->readings + at, ((simd_wrapping)lost & 1) << RUN_COUNT_SHIFT);
-	add_lanes(run->readings + at + SIMD_LANES, (simd_wrapping)lost >> 31 << RUN_COUNT_SHIFT);
+	simd_words lost = (simd_words)(words == WORD_LOST), readings[2] = { words & WORD_ADC & ~lost };
+	add_readings(run, at, readings, 2);
+	for (int half = 0; half < 2; half++)
+		add_lanes(run->readings + at + half * SIMD_LANES, (simd_pair_words(lost, lost, half) & 1)
+									  << RUN_COUNT_SHIFT);
 	simd_store(run->wrong + at, simd_load_i32(run->wrong + at) | (simd_i32)((words ^ code) & ~lost));
 }
 
-/* Nearly all words have the right code and are not lost, and so are below 0x3fff once the code is taken away.
- * Returns where that ends. */
+/* Nearly all words have the right code and are not lost. Once the code is taken away, no other bit of it is
+ * left in them, and only in G2 could a lost one pass for a reading. Returns where such words end. */
 KERNEL_INLINE size_t add_usual(struct run *run, const uint16_t *const *frames, size_t at, size_t count,
-			       uint16_t code, ptrdiff_t ahead)
+			       uint16_t code)
 {
 	const uint16_t *raw[TOGETHER];
+	uint16_t limit = code == WORD_CODE ? WORD_ADC - 1 : WORD_ADC;
 	memcpy(raw, frames, sizeof raw);
 	for (; at + WORDS <= count; at += WORDS) {
-		simd_words readings[TOGETHER], excess = { 0 };
+		simd_words readings[TOGETHER], all = { 0 };
 		for (unsigned f = 0; f < TOGETHER; f++) {
-			simd_prefetch_once(raw[f] + at + ahead);
 			readings[f] = (simd_words)simd_load_i32(raw[f] + at) ^ code;
-			excess |= simd_words_above(readings[f], WORD_ADC - 1);
+			all |= readings[f];
 		}
-		if (simd_any_bit(excess))
+		if (simd_any_bit(simd_words_above(all, limit)))
 			break;
 		add_readings(run, at, readings, TOGETHER);
 	}
@@ -101,36 +101,42 @@ KERNEL_INLINE size_t add_usual(struct run *run, const uint16_t *const *frames, s
 }
 
 static void add_frames(struct run *run, const uint16_t *const *raw, unsigned frames, size_t count,
-		       uint16_t code, ptrdiff_t ahead)
+		       uint16_t code)
 {
 	for (size_t at = 0; at < count; at += WORDS) {
 		if (frames == TOGETHER)
-			at = add_usual(run, raw, at, count, code, ahead);
+			at = add_usual(run, raw, at, count, code);
 		for (unsigned f = 0; f < frames && at < count; f++)
 			add_any(run, at, raw[f] + at, count - at, code);
 	}
 	run->frames += frames;
 }
 
+KERNEL_INLINE void put_in_order(uint32_t *sums)
+{
+	enum { QUAD = 4 };
+	uint32_t paired[2][SIMD_LANES / QUAD][QUAD];
+	memcpy(paired, sums, sizeof paired);
+	for (size_t i = 0; i < WORDS / QUAD; i++)
+		memcpy(sums + i * QUAD, paired[i % 2][i / 2], sizeof paired[0][0]);
+}
+
 static void end_run(struct run *restrict run, uint64_t *restrict readings, uint64_t *restrict squares,
 		    size_t count)
 {
 	for (size_t at = 0; at < count; at += WORDS) {
-		uint32_t ordered[2][WORDS];
-		for (size_t i = 0; i < SIMD_LANES; i++) {
-			for (size_t odd = 0; odd < 2; odd++) {
-				ordered[0][2 * i + odd] = run->readings[at + odd * SIMD_LANES + i];
-				ordered[1][2 * i + odd] = run->squares[at + odd * SIMD_LANES + i];
-			}
-		}
-		memcpy(run->readings + at, ordered[0], sizeof ordered[0]);
-		memcpy(run->squares + at, ordered[1], sizeof ordered[1]);
+		put_in_order(run->readings + at);
+		put_in_order(run->squares + at);
 	}
 	for (size_t i = 0; i < count; i++)
 		add_to_sums(&readings[i], &squares[i], run->frames - (run->readings[i] >> RUN_COUNT_SHIFT),
 			    run->readings[i] % (1 << RUN_COUNT_SHIFT), run->squares[i],
 			    run->wrong[i] > WORD_ADC);
-	memset(run, 0, sizeof *run);
+	count = (count + WORDS - 1) / WORDS * WORDS;
+	memset(run->readings, 0, count * sizeof *run->readings);
+	memset(run->squares, 0, count * sizeof *run->squares);
+	memset(run->wrong, 0, count * sizeof *run->wrong);
+	run->frames = 0;
 }
 
 static void add_tile(const struct kernel_call *call, uint64_t first, struct run *run)
@@ -146,10 +152,8 @@ static void add_tile(const struct kernel_call *call, uint64_t first, struct run 
 				if (stage_of_dark(call, f) == stage)
 					raw[taken++] = (const uint16_t *)call->args[DARKS_RAW].data +
 						       f * pixels + first;
-			ptrdiff_t ahead = (ptrdiff_t)(TOGETHER * pixels) +
-					  (f < frames ? 0 : TILE - (ptrdiff_t)(f * pixels));
 			add_frames(run, raw, taken, taken ? count : 0,
-				   code_of_stage(stage) << WORD_CODE_SHIFT, ahead);
+				   code_of_stage(stage) << WORD_CODE_SHIFT);
 			if (run->frames == RUN || (run->frames && f == frames))
 				end_run(run, sums, sums + pixels, count);
 		}

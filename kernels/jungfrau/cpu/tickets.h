@@ -19,6 +19,17 @@ KERNEL_INLINE unsigned parts_for(struct kernel_share share, uint64_t most)
 	return parts ? (unsigned)parts : 1;
 }
 
+/* Most waits are shorter than a part, while yielding on a busy machine can cost a whole time slice. */
+KERNEL_INLINE void wait_a_moment(unsigned tries)
+{
+	enum { SPINS = 5000 };
+	if (tries >= SPINS)
+		sched_yield();
+#ifdef SIMD_X86
+	_mm_pause();
+#endif
+}
+
 /* Returns false when there is none left. Acquiring `finished` pairs with every earlier ticket_finish(). */
 KERNEL_INLINE bool ticket_take(const struct kernel_call *call, unsigned phases, unsigned parts,
 			       struct ticket *ticket)
@@ -28,8 +39,9 @@ KERNEL_INLINE bool ticket_take(const struct kernel_call *call, unsigned phases, 
 	*ticket = (struct ticket){ round / phases, round % phases, number % parts };
 	if (ticket->frame >= call->dims[JUNGFRAU_FRAMES])
 		return false;
-	while (__atomic_load_n(&progress->finished, __ATOMIC_ACQUIRE) < round * parts)
-		sched_yield();
+	for (unsigned tries = 0; __atomic_load_n(&progress->finished, __ATOMIC_ACQUIRE) < round * parts;
+	     tries++)
+		wait_a_moment(tries);
 	return true;
 }
 
