@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/statvfs.h>
 
+#include "daemon/backend/cpu/host.h"
+#include "daemon/log.h"
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/memory.h"
 #include "proto/shm.h"
@@ -65,12 +68,8 @@ void pool_replace(const struct object *segment)
 }
 
 /* In a container /dev/shm is small, and most of it should go to regions of the sizes really asked for. */
-static void shrink_to_fit(void)
+static void shrink_to_fit(uint64_t room)
 {
-	struct statvfs shm;
-	if (statvfs(SHM_FOLDER, &shm) < 0 || shm.f_blocks == 0)
-		return;
-	uint64_t room = shm.f_bavail * shm.f_frsize / DEFAULT_SHARE_OF_SHM;
 	for (struct pool *pool = pools; pool < pools + config.pool_count; pool++) {
 		if (pool->segments > room / pool->segment_size)
 			pool->segments = (uint32_t)(room / pool->segment_size);
@@ -78,12 +77,32 @@ static void shrink_to_fit(void)
 	}
 }
 
+/* Finding out by trying would first take all the memory there is. */
+static void refuse_unless_fits(uint64_t room)
+{
+	double wanted = 0;
+	for (const struct pool *pool = pools; pool < pools + config.pool_count; pool++)
+		wanted += (double)pool->segments * (double)pool->segment_size;
+	if (wanted <= (double)room)
+		return;
+	log_error("the pool needs %.0f bytes, but " SHM_FOLDER " and the host's memory have room for %" PRIu64
+		  ": ask for a smaller --pool, or enlarge it (mount -o remount,size=... " SHM_FOLDER
+		  ", or a container's --shm-size)",
+		  wanted, room);
+	supervisor_stop(EXIT_FAILURE);
+}
+
 void pool_start(void)
 {
+	struct statvfs shm;
+	bool bounded = statvfs(SHM_FOLDER, &shm) == 0 && shm.f_blocks;
+	uint64_t room = MIN(bounded ? shm.f_bavail * shm.f_frsize : UINT64_MAX, host_memory_available());
 	for (unsigned i = 0; i < config.pool_count; i++)
 		pools[i] = (struct pool){ config.pools[i].segment_size, config.pools[i].segments, 0, 0 };
-	if (!config.pools_chosen)
-		shrink_to_fit();
+	if (config.pools_chosen)
+		refuse_unless_fits(room);
+	else
+		shrink_to_fit(room / DEFAULT_SHARE_OF_SHM);
 	for (unsigned i = 0; i < config.pool_count; i++)
 		refill(&pools[i]);
 }

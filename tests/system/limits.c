@@ -83,6 +83,7 @@ SystemTest(limits, a_pool_that_was_asked_for_and_does_not_fit_stops_the_start)
 {
 	mount_shm_of_a_container();
 	require_eq(daemon_attempt(.args = "--pool 2x64M"), 1);
+	require_text(output(), "the pool needs 134217728 bytes");
 	require_text(output(), "--shm-size");
 }
 
