@@ -45,6 +45,9 @@ int unix_connect(const char *path, const char *suffix, int type, gpujob_error *e
 	int code = last_error();
 	if (fd >= 0)
 		close(fd);
+	if (code == -ENOENT && strstr(path, "://"))
+		return fail(err, code, "%s is not a path: name the daemon's socket file, without ipc://",
+			    path);
 	if (code == -ENOENT || code == -ECONNREFUSED)
 		return fail(err, code,
 			    "no daemon is running on %s: start gpujobd, or name its socket with --socket "

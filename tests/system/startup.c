@@ -40,6 +40,8 @@ SystemTest(startup, replaces_the_sockets_of_a_killed_daemon)
 	gpujob_error error;
 	require(gpujob_connect(NULL, "too early", &client, &error) < 0);
 	require_text(error.message, temporary("socket"));
+	refused(gpujob_connect(format("ipc://%s", temporary("socket")), NULL, &client, &err), -ENOENT,
+		"without ipc://");
 
 	daemon_start();
 	require_service(client_new("later"));
