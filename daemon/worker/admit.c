@@ -1,8 +1,13 @@
 #include "daemon/worker/admit.h"
 
+#include <sys/param.h>
+
 #include "daemon/worker/feed.h"
 #include "daemon/worker/keep.h"
 #include "daemon/worker/validate.h"
+
+/* Enough for a client to write its lost inputs again and repeat the job. */
+enum { PROBATION_JOBS = 16 };
 
 static bool is_buffer(const struct operand *operand)
 {
@@ -118,6 +123,8 @@ int admit(struct queue *queue, uint64_t number, const struct plan *plan, struct 
 	if (must_wait(queue, number, &plan->task))
 		return ADMIT_WAIT;
 	int rc = check_inputs(queue, number, plan, err);
+	if (rc < 0 && is_suspect(queue, number)) /* it cannot be tried again, but its successors can */
+		queue->suspects = MAX(queue->suspects, number + 1 + PROBATION_JOBS);
 	return rc < 0 ? rc : ADMIT_GO;
 }
 

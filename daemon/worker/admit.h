@@ -6,7 +6,7 @@
 
 enum { ADMIT_WAIT, ADMIT_GO };
 
-/* Whether job `number`, planned as `plan`, may start. Changes nothing, and may return a failure. */
+/* Whether job `number`, planned as `plan`, may start. Starts nothing, and may return a failure. */
 int admit(struct queue *queue, uint64_t number, const struct plan *plan, struct error *err);
 
 /* It will start: what it writes is no longer poisoned, and must be saved and published. */
@@ -18,7 +18,7 @@ void admit_protect_inputs(struct queue *queue);
 /* It has failed: poisons what it was to write. */
 void admit_reject(struct queue *queue, uint64_t number);
 
-/* It was running when the last worker faulted, so it runs alone. */
+/* It was running when the last worker faulted, or closely follows such a job that was lost: it runs alone. */
 static inline bool is_suspect(const struct queue *queue, uint64_t number)
 {
 	return number < queue->suspects;

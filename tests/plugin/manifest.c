@@ -78,7 +78,8 @@ static const struct kernel kernels[] = {
 	{
 		.name = "test.crash",
 		.help = "Writes its output, then stores to an address that does not exist.",
-		.params = { [FAULT_OUT] = COUNTED_OUT },
+		.params = { [FAULT_OUT] = COUNTED_OUT,
+			    [CRASH_IN] = { "in", "u32", KERNEL_READ, "1", .optional = true, .help = "is ignored" } },
 		.dims = { "words" },
 		.cpu = KERNEL_CPU_ENTRIES(test_crash),
 		.cuda = { { "test_crash", one_thread } },

@@ -10,7 +10,7 @@ enum { INDEX_DIM_ELEMENTS, INDEX_DIM_RANK };
 enum { GLOBALS_OUT, GLOBALS_SCALAR, GLOBALS_VECTOR, GLOBALS_ROW, GLOBALS_TABLE };
 enum { INCREMENT_SCALAR };
 
-enum { FAULT_OUT }; /* of test.crash and test.hang */
+enum { FAULT_OUT, CRASH_IN }; /* of test.crash and test.hang */
 enum { SPIN_COUNT, SPIN_OUT };
 enum { FAULT_DIM_WORDS };
 

@@ -266,3 +266,18 @@ SystemTest(recovery, the_crashing_jobs_that_a_client_leaves_for_its_writer_are_c
 	require_drained(writer);
 	require_eq(status_number("devices.0.restarts"), 4);
 }
+
+SystemTest(recovery, a_culprit_is_found_and_cut_off_though_its_input_is_lost_each_time)
+{
+	rig_start(.args = "--max-faults 1");
+	gpujob *client = client_new("culprit");
+	gpujob_queue *queue = queue_on(client, 0);
+	gpujob_arg scratch = gpujob_all(words_on(client, 0, GPUJOB_SCRATCH, 1));
+	for (int round = 0; round < 2; round++) {
+		fill_words(queue, 0, scratch, 1);
+		reap_ok(queue, 0);
+		run(queue, 1, kernel_named(client, "test.crash"), gpujob_none(), scratch);
+		require_eq(reap(queue, 1).error.code, round ? -EFAULT : -ENOTRECOVERABLE);
+	}
+	refused(gpujob_queue_new(client, 0, NULL, &queue, &err), -EPERM, "cut off");
+}
