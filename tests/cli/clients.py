@@ -20,10 +20,8 @@ def fits(text: str) -> bool:
 @contextlib.contextmanager
 def client(daemon: str, name: str) -> Iterator[Callable[..., Any]]:
     """Yields a function that makes requests and returns the next message."""
-    with (
-        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link,
-        zmq.Context.instance().socket(zmq.DEALER) as dealer,
-    ):
+    dealer: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.DEALER)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as link, dealer:
         link.settimeout(30)
         link.connect(daemon + ".link")
         token = json.loads(link.recv(4096))["token"]
