@@ -45,7 +45,7 @@ add_users() {
 
 # Converts simulated frames in the user's home, and compares with the truth.
 main_job() {
-	as "$1" sh -ec 'cd; gpuctl jungfrau simulate -o sim --frames 8 --force
+	as "$1" sh -ec 'cd; gpuctl jungfrau simulate -o sim --frames 8 --shape 64x256 --force
 		gpuctl jungfrau convert sim/raw.npy --pedestal sim/pedestal.npy --gain sim/gain.npy --mask sim/mask.npy \
 			--photon-energy 12.4 -o out.npy --force
 		cmp out.npy sim/photons.npy'
