@@ -39,7 +39,7 @@ static int submit(void *context, struct batch *batch, gpujob_error *err)
 	int rc = 0;
 	for (const struct part *part = spread->parts; part < spread->parts + spread->part_count && rc == 0;
 	     part++) {
-		const gpujob_arg args[] = { part_raw(part, batch, 0, batch->frames),
+		const gpujob_arg args[] = { part_raw(spread, part, batch, 0, batch->frames),
 					    gpujob_all(part->sums[0]), stages };
 		rc = part_run(spread, part, "darks", args, sizeof args / sizeof *args, err);
 	}

@@ -6,7 +6,7 @@
 #include <semaphore.h>
 #include <stdatomic.h>
 
-enum { PROGRESS_MS = 100, LIVE_BATCH_MS = 100 };
+enum { PROGRESS_MS = 100, LIVE_BATCH_MS = 100, LEAST_BATCHES = 4, LEAST_BATCH_PIXELS = 1 << 19 };
 enum turn { LOAD, AWAIT, DELIVER, TURNS };
 
 struct worker {
@@ -65,7 +65,8 @@ static int add_frame(struct state *state, struct batch *batch, gpujob_error *err
 	for (const struct part *part = spread->parts; part < spread->parts + spread->part_count && rc == 0;
 	     part++) {
 		uint16_t *to = (uint16_t *)(batch->data + part->raw) + batch->frames * part->pixels;
-		for (uint64_t i = 0; i < part->tile_count && rc == 0; to += window_pixels(part->tiles[i++]))
+		for (uint64_t i = 0; i < part->tile_count && !spread->frames_at.kind && rc == 0;
+		     to += window_pixels(part->tiles[i++]))
 			rc = frames_copy(state->flow->source, part->tiles[i], to, err);
 	}
 	if (rc < 0)
@@ -81,11 +82,22 @@ static int add_frame(struct state *state, struct batch *batch, gpujob_error *err
 	return 0;
 }
 
+/* A short run goes in smaller batches, or its reading would not overlap with the kernels. */
+static uint64_t batch_limit(const struct flow *flow)
+{
+	const struct spread *spread = flow->spread;
+	uint64_t count = frames_info(flow->source)->count;
+	if (flow->group > 1 || spread->frames_at.kind || count >= LEAST_BATCHES * spread->capacity)
+		return spread->capacity;
+	uint64_t least = howmany(LEAST_BATCH_PIXELS, window_pixels(spread->window));
+	return MIN(MAX(howmany(count, LEAST_BATCHES), least), spread->capacity);
+}
+
 /* A batch that leaves a group open goes only once it is known whether a frame follows. */
 static int load(struct state *state, struct batch *batch, gpujob_error *err)
 {
 	const struct flow *flow = state->flow;
-	uint64_t limit = flow->spread->capacity, first = state->report->frames, due = NEVER;
+	uint64_t limit = batch_limit(flow), first = state->report->frames, due = NEVER;
 	if (flow->group > limit)
 		limit = MIN(limit, flow->group - first % flow->group);
 	batch->index = state->batches++;
@@ -167,7 +179,7 @@ static void *work(void *argument)
 
 static unsigned thread_count(const struct flow *flow, const struct jungfrau_control *control)
 {
-	uint64_t batches = (frames_info(flow->source)->count - 1) / flow->spread->capacity + 1;
+	uint64_t batches = (frames_info(flow->source)->count - 1) / batch_limit(flow) + 1;
 	uint64_t wanted = control->threads ? control->threads : flow->threads;
 	return (unsigned)MIN(MIN(wanted, JUNGFRAU_MAX_THREADS), batches);
 }

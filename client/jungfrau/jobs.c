@@ -24,7 +24,7 @@ static struct job job_for(const struct jungfrau_processor *processor, const stru
 	struct job job = { processor, batch, part,
 			   .args = {
 				   [TABLE] = gpujob_all(part->table),
-				   [RAW] = part_raw(part, batch, first, frames),
+				   [RAW] = part_raw(&processor->spread, part, batch, first, frames),
 				   [PLAIN] = gpujob_integer(options->plain),
 				   [SATURATED] = options->fixed ? gpujob_integer(saturated[options->fixed])
 								: gpujob_none(),
@@ -104,6 +104,9 @@ static int submit_images(const struct jungfrau_processor *processor, const struc
 			   : "convert",
 		 elements[plan->route == ROUTE_ASSEMBLE ? ELEMENT_F32 : plan->type].name);
 	job.args[OUT] = gpujob_slice(batch->region, part->out + first * bytes, images * bytes);
+	if (processor->spread.images_at.kind)
+		job.args[OUT] = slice_within(processor->spread.images_at,
+					     (batch->first_frame / sum + first) * bytes, images * bytes);
 	job.args[GAPS] = gpujob_integer(plan->options.gaps);
 	return run(&job, name, expands ? IMAGE_ARGS : sum > 1 ? GAPS : CONVERSION_ARGS, err);
 }

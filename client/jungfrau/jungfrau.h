@@ -24,6 +24,9 @@ struct jungfrau_control {
 	bool (*progress)(void *context, uint64_t done, uint64_t total);
 	void *context;
 	unsigned threads; /* that read, compress and write; by default as many as help */
+	/* For jungfrau_process(): the slices of regions that hold the source's frames and the sink's images,
+	 * if any do. Kernels then use them in place where the work allows. */
+	gpujob_arg frames_at, images_at;
 };
 
 struct jungfrau_report {

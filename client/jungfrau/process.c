@@ -135,14 +135,16 @@ static int pack_images(const struct run *run, const struct batch *batch, struct 
 						     : whole_image(processor, batch, i) };
 		if (joins)
 			join_image(processor, batch, i, scratch->joined + i * bytes);
+		char *row = run->sink->images ? (char *)run->sink->images + (first + i) * bytes : NULL;
+		if (processor->spread.images_at.kind)
+			item->data = row;
 		if (compresses) {
 			item->chunk = compress(processor, batch, i, item->data, chunk);
 			chunk += item->chunk.size;
 		}
-		char *row = run->sink->images ? (char *)run->sink->images + (first + i) * bytes : NULL;
-		if (row && item->data)
+		if (row && item->data && item->data != row)
 			memcpy(row, item->data, bytes);
-		else if (row)
+		else if (row && !item->data)
 			join_image(processor, batch, i, row);
 	}
 	return 0;
@@ -316,7 +318,8 @@ static unsigned default_threads(const struct run *run)
 {
 	cpu_set_t cores;
 	bool packs = !run->processor->plan.lists &&
-		     (run->sink->images || (run->format && run->format->compressed));
+		     ((run->sink->images && !run->processor->spread.images_at.kind) ||
+		      (run->format && run->format->compressed));
 	uint64_t wanted = packs && sched_getaffinity(0, sizeof cores, &cores) == 0
 				  ? (uint64_t)CPU_COUNT(&cores) + 1
 				  : 0;
@@ -359,6 +362,23 @@ static int close_file(struct run *run, gpujob_error *err)
 	return rc < 0 ? rc : output_commit(run->sink->file, err);
 }
 
+/* Only what lies as the kernels have it can be used in place. */
+static void choose_places(struct jungfrau_processor *processor, const struct frames_info *info,
+			  const struct jungfrau_sink *sink, const struct jungfrau_control *control)
+{
+	const struct plan *plan = &processor->plan;
+	struct spread *spread = &processor->spread;
+	spread->frames_at = spread->images_at = gpujob_none();
+	if (!control || plan->options.product == JUNGFRAU_RAW || info->live || spread->tile_count > 1)
+		return;
+	if (!sink->preview &&
+	    control->frames_at.size == info->count * window_pixels(info->window) * sizeof(uint16_t))
+		spread->frames_at = control->frames_at;
+	if (plan->route != ROUTE_ASSEMBLE && sink->images &&
+	    control->images_at.size == sink->image_count * plan_image_bytes(plan))
+		spread->images_at = control->images_at;
+}
+
 int jungfrau_process(struct jungfrau_processor *processor, struct frames *frames,
 		     const struct jungfrau_sink *sink, const struct jungfrau_control *control,
 		     struct jungfrau_report *report, gpujob_error *err)
@@ -369,6 +389,7 @@ int jungfrau_process(struct jungfrau_processor *processor, struct frames *frames
 		return fail(err, -EINVAL,
 			    "these frames show other pixels than those that the constants were prepared for");
 	warn_of_stages(processor, &report->notes);
+	choose_places(processor, info, sink, control);
 
 	struct run run = { processor, sink, report, .writer = { processor, info, sink, NULL } };
 	int rc = frames_rewind(frames, err);

@@ -129,9 +129,19 @@ void part_scatter(const struct spread *spread, const struct part *part, void *ma
 	}
 }
 
-gpujob_arg part_raw(const struct part *part, const struct batch *batch, uint64_t first, uint64_t frames)
+gpujob_arg slice_within(gpujob_arg slice, uint64_t offset, uint64_t size)
+{
+	slice.offset += offset;
+	slice.size = size;
+	return slice;
+}
+
+gpujob_arg part_raw(const struct spread *spread, const struct part *part, const struct batch *batch,
+		    uint64_t first, uint64_t frames)
 {
 	uint64_t bytes = part->pixels * sizeof(uint16_t);
+	if (spread->frames_at.kind)
+		return slice_within(spread->frames_at, (batch->first_frame + first) * bytes, frames * bytes);
 	return gpujob_slice(batch->region, part->raw + first * bytes, frames * bytes);
 }
 

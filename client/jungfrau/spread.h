@@ -40,6 +40,8 @@ struct spread {
 	struct part *parts;
 	uint64_t tile_count, part_count;
 
+	gpujob_arg frames_at, images_at; /* of the present run, if kernels use them in place */
+
 	uint64_t capacity;    /* frames in a batch */
 	uint64_t batch_bytes; /* grows with spread_reserve() */
 	struct batch batches[JUNGFRAU_MAX_THREADS];
@@ -65,7 +67,9 @@ void part_gather(const struct spread *spread, const struct part *part, void *to,
 void part_scatter(const struct spread *spread, const struct part *part, void *map, const void *from,
 		  size_t size);
 
-gpujob_arg part_raw(const struct part *part, const struct batch *batch, uint64_t first, uint64_t frames);
+gpujob_arg slice_within(gpujob_arg slice, uint64_t offset, uint64_t size);
+gpujob_arg part_raw(const struct spread *spread, const struct part *part, const struct batch *batch,
+		    uint64_t first, uint64_t frames);
 
 int part_buffer(const struct spread *spread, const struct part *part, enum gpujob_memory_kind kind,
 		uint64_t bytes, gpujob_memory **out, gpujob_error *err);

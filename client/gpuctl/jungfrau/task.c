@@ -117,7 +117,8 @@ static int start(struct task *task, struct frames *frames, gpujob_error *err)
 static int calibrate(struct task *task, gpujob_error *err)
 {
 	struct progress progress = { .label = "darks" };
-	const struct jungfrau_control control = { progress_update, &progress, task->request.threads };
+	const struct jungfrau_control control = { progress_update, &progress,
+						  .threads = task->request.threads };
 	int rc = jungfrau_calibrate(task->session.client, task->darks, &task->request.dark_options, &control,
 				    &task->calibration, &task->report, err);
 	progress_erase(&progress);
@@ -152,7 +153,8 @@ static int process(struct task *task, gpujob_error *err)
 		*label++ = (struct jungfrau_label){ "mode", must(strdup("HG0")) };
 
 	struct progress progress = { .label = "run" };
-	const struct jungfrau_control control = { progress_update, &progress, task->request.threads };
+	const struct jungfrau_control control = { progress_update, &progress,
+						  .threads = task->request.threads };
 	const struct jungfrau_sink sink = { task->output, labels,
 					    .preview = call_text(call, OPTION_PREVIEW) };
 	int rc = jungfrau_process(task->processor, task->input, &sink, &control, &task->report, err);
