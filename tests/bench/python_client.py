@@ -112,8 +112,9 @@ def main() -> None:
         "--gpuctl", default=str(Path(__file__).resolve().parents[2] / "build/release/bin/gpuctl")
     )
     parser.add_argument("--only", choices=["regions", "plain"])
+    parser.add_argument("--threads", type=int, help="of the CPU back end (default: the daemon's)")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, gpujob.private() as gpu:
+    with tempfile.TemporaryDirectory() as folder, gpujob.private(threads=args.threads) as gpu:
         subprocess.run(
             [args.gpuctl, "jungfrau", "simulate", "-o", folder], check=True, stdout=subprocess.DEVNULL
         )

@@ -17,7 +17,8 @@ from programs import gpuctl, running_daemon
 
 @pytest.fixture(scope="session")
 def socket():
-    with running_daemon("--backend=cpu", "--pool=none", "--plugins", os.environ["GPUJOB_PLUGINS"]) as path:
+    plugins = os.environ["GPUJOB_PLUGINS"]
+    with running_daemon("--backend=cpu", "--pool=none", "--deadline=300", "--plugins", plugins) as path:
         yield path
 
 

@@ -113,7 +113,7 @@ def cluster(tmp_path_factory):
         client = stack.enter_context(distributed.Client(scheduler))
         nodes = []
         for _ in range(2):
-            gpu = stack.enter_context(gpujob.private(backend="cpu", threads=1))
+            gpu = stack.enter_context(gpujob.private(backend="cpu", threads=1, deadline=300))
             worker = subprocess.Popen(
                 [
                     sys.executable,
@@ -181,7 +181,7 @@ def test_two_nodes_give_what_one_daemon_does_even_if_one_is_killed(
 
         def in_mid_run():
             stacks = client.call_stack().get(address, {}).values()
-            return jobs(survivor) > before and any("in process" in "".join(each) for each in stacks)
+            return jobs(survivor) > before and any("gpujob/dask/graph.py" in "".join(each) for each in stacks)
 
         eventually(in_mid_run)
         assert not all(future.done() for future in futures)

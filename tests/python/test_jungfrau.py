@@ -5,6 +5,8 @@ import os
 import pickle
 import shutil
 import signal
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,24 +59,82 @@ def test_files_and_arrays_convert_to_the_truth(any_gpu, sim):
     files = [sim.folder / f"{name}.npy" for name in ("pedestal", "gain", "mask")]
     convert = jungfrau.Converter(any_gpu, jungfrau.load(run, *files[:2], mask=files[2]), photon_energy=12.4)
     assert_array_equal(convert(run), sim.photons[:9], strict=True)
-    assert_array_equal(convert(sim.raw[9:20]), sim.photons[9:20], strict=True)
+    for first in (9, 20):  # the second result is written in place
+        assert_array_equal(convert(sim.raw[first : first + 11]), sim.photons[first : first + 11], strict=True)
 
 
-def test_an_array_may_have_any_leading_axes_and_any_layout(to_photons, sim, gpu):
+def test_an_array_may_have_any_leading_axes_and_any_layout(to_photons, sim):
     s = np.s_
     for key in (s[7], s[::-3], s[:0], s[None, :6]):
         assert_array_equal(to_photons(sim.raw[key]), sim.photons[key], strict=True)
     for stored in (np.asfortranarray(sim.raw), sim.raw.astype(">u2")):
         assert_array_equal(to_photons(stored), sim.photons)
-    raw, out = gpu.region(sim.raw.shape, np.uint16), gpu.region(sim.raw.shape, np.int16)
-    raw[:] = sim.raw
-    assert to_photons(raw, out) is out
-    assert_array_equal(out, sim.photons)
+
+
+@pytest.mark.parametrize(
+    ("modules", "options"),
+    [
+        (1, {}),
+        (1, {"sum": 2}),
+        (1, {"geometry": True}),
+        (1, {"geometry": True, "turns": 1}),
+        (2, {}),
+        (2, {"geometry": True}),
+    ],
+)
+def test_regions_give_what_ordinary_arrays_do(gpu, detector, modules, options):
+    words = detector.raw[:6, : 512 * modules, :1024]
+    convert = jungfrau.Converter(gpu, jungfrau.Calibration(np.ones((3, *words.shape[1:]))), **options)
+    expected = convert(words)
+    raw, out = (
+        gpu.region((7, *words.shape[1:]), np.uint16)[1:],
+        gpu.region((7, *expected.shape[1:]), np.float32),
+    )
+    raw[:], out[:] = words, -1
+    convert(raw, out[1 : 1 + len(expected)])
+    assert_array_equal(out[1 : 1 + len(expected)], expected)
+    assert (out[0] == -1).all()
+
+
+def test_the_kernels_read_and_write_regions_in_place(gpu, to_photons, sim, paused, eventually):
+    raw, out = gpu.region(sim.raw[:3].shape, np.uint16), gpu.region(sim.raw[:3].shape, np.int16)
+    to_photons(raw, out)
+    with ThreadPoolExecutor(1) as pool, paused():
+        call = pool.submit(to_photons, raw, out)
+        eventually(lambda: any(each["queue_depth"] for each in gpujob.status(gpu.socket)["clients"]))
+        raw[:] = sim.raw[:3]  # a copy would have been made by now
+    assert call.result() is out
+    assert_array_equal(out, sim.photons[:3])
+
+
+def test_a_results_memory_is_used_again_only_once_nothing_shows_it(gpu, to_photons, sim):
+    addresses = [to_photons(frame).ctypes.data for frame in sim.raw[:9]]
+    assert len(set(addresses[1:])) == 1
+    kept = [to_photons(frame)[1:].T for frame in sim.raw[:20]]
+    assert_array_equal(kept, sim.photons[:20, 1:].transpose(0, 2, 1))
+    assert sum(gpu._client.holds(each) for each in kept) == 3
+
+    del kept
+    inherited, (wait, go) = to_photons(sim.raw[0]), os.pipe()
+    assert gpu._client.holds(inherited)
+    if not (child := os.fork()):
+        os._exit(not (os.read(wait, 1) and np.array_equal(inherited, sim.photons[0])))
+    del inherited
+    assert_array_equal([to_photons(frame) for frame in sim.raw[1:6]], sim.photons[1:6])
+    os.write(go, b"!")
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_threads_may_share_a_converter(to_photons, sim):
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(to_photons, sim.raw[:40])), sim.photons[:40])
+
+
+def test_modules_on_several_devices_reach_a_region_too(any_gpu, detector):
+    words, window = detector.raw[:3, 508:516, :16], (508, 0, 8, 16)
+    out = any_gpu.region(words.shape, np.float32)
+    convert = jungfrau.Converter(any_gpu, jungfrau.Calibration(np.ones((3, 8, 16))))
+    assert_array_equal(convert(jungfrau.open(detector.folder / "raw.npy")[:3].crop(window), out), words - 1)
 
 
 def test_sums_statistics_and_lists_agree_with_numpy(gpu, calibration, sim):
@@ -210,27 +270,34 @@ def test_mistakes_are_named(gpu, calibration, to_photons, sim):
 
 
 @pytest.mark.parametrize("stuck", [False, True])
-def test_ctrl_c_stops_a_run_and_a_second_one_gives_up_on_the_daemon(gpu, to_photons, sim, paused, stuck):
+def test_ctrl_c_stops_a_run_and_a_second_one_gives_up_on_the_daemon(
+    gpu, to_photons, sim, paused, eventually, stuck
+):
+    worker, run = gpu.devices()[0]["worker_pid"], jungfrau.open(*[sim.folder / "raw.npy"] * 9)
+    out, handled = to_photons(run), threading.Event()
+    out[-1] = 77
+
     def interrupt(*_):
         with pytest.raises(RuntimeError, match="middle of a run"):
             to_photons.reset()
-        if stuck:
-            signal.setitimer(signal.ITIMER_REAL, 0.01)
-        else:
-            os.kill(worker, signal.SIGCONT)
+        handled.set()
         raise KeyboardInterrupt
 
-    worker, run = gpu.devices()[0]["worker_pid"], jungfrau.open(*[sim.folder / "raw.npy"] * 9)
-    to_photons(run)
-    before = signal.signal(signal.SIGALRM, interrupt)
+    def press():
+        eventually(lambda: any(each["queue_depth"] for each in gpujob.status(gpu.socket)["clients"]))
+        os.kill(os.getpid(), signal.SIGINT)
+        handled.wait(30)
+        eventually(lambda: sys._current_frames()[threading.main_thread().ident].f_code.co_name == "_collect")
+        os.kill(*((os.getpid(), signal.SIGINT) if stuck else (worker, signal.SIGCONT)))
+
+    before = signal.signal(signal.SIGINT, interrupt)
     try:
-        with paused(), pytest.raises(KeyboardInterrupt):
-            signal.setitimer(signal.ITIMER_REAL, 0.15)
-            to_photons(run)
+        with paused(), ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
+            pool.submit(press)
+            to_photons(run, out)
     finally:
-        signal.signal(signal.SIGALRM, signal.SIG_IGN)
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        signal.signal(signal.SIGINT, before)
+    assert (out[-1] == 77).all()
     if stuck:
         with pytest.raises(gpujob.Disconnected):
             to_photons(sim.raw)

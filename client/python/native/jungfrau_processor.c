@@ -168,7 +168,7 @@ static int collect(void *context, const struct jungfrau_result *result, gpujob_e
 }
 
 static PyObject *run(struct processor *processor, struct source *source, struct jungfrau_sink sink,
-		     uint64_t row_bytes, bool is_main_thread)
+		     gpujob_arg images_at, uint64_t row_bytes, bool is_main_thread)
 {
 	SCOPED(collector_release) struct collector collector = { .row_bytes = row_bytes };
 	if (!pile_open(&collector.records) || !pile_open(&collector.rows) || !claim(processor))
@@ -178,7 +178,10 @@ static PyObject *run(struct processor *processor, struct source *source, struct 
 	struct watch watch;
 	struct jungfrau_report report;
 	gpujob_error err;
+	gpujob_arg frames_at = region_slice(processor->client, &source->words);
 	watch_begin(&watch, processor->client, is_main_thread);
+	watch.control.frames_at = frames_at;
+	watch.control.images_at = images_at;
 	int rc = jungfrau_process(processor->handle, source->frames, &sink, &watch.control, &report, &err);
 	bool succeeded = watch_end(&watch, rc, &err);
 	processor->busy = false;
@@ -202,11 +205,12 @@ static PyObject *processor_collect(PyObject *self, PyObject *args)
 	if (jungfrau_layout(&processor->options, frames_info(source.frames), &layout, &err) < 0)
 		return error_raise(&err);
 	if (processor->options.product >= JUNGFRAU_SPARSE)
-		return run(processor, &source, (struct jungfrau_sink){ 0 }, layout.shape[1] * sizeof(int32_t),
-			   is_main_thread);
+		return run(processor, &source, (struct jungfrau_sink){ 0 }, gpujob_none(),
+			   layout.shape[1] * sizeof(int32_t), is_main_thread);
 	const struct jungfrau_sink sink = { .images = images.buf, .image_count = layout.shape[0] };
-	return has_size(&images, layout_bytes(&layout)) ? run(processor, &source, sink, 0, is_main_thread)
-							: NULL;
+	if (!has_size(&images, layout_bytes(&layout)))
+		return NULL;
+	return run(processor, &source, sink, region_slice(processor->client, &images), 0, is_main_thread);
 }
 
 static PyObject *processor_write(PyObject *self, PyObject *args)
@@ -227,7 +231,7 @@ static PyObject *processor_write(PyObject *self, PyObject *args)
 	if (jungfrau_check(&processor->options, path, &err) < 0 ||
 	    output_new(path, &options, &sink.file, &err) < 0)
 		return error_raise(&err);
-	PyObject *result = run(processor, &source, sink, 0, is_main_thread);
+	PyObject *result = run(processor, &source, sink, gpujob_none(), 0, is_main_thread);
 	output_free(sink.file);
 	return result;
 }

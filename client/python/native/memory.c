@@ -48,6 +48,15 @@ static const struct memory *region_at(struct client *client, const void *address
 	return found ? (struct memory *)(*found - offsetof(struct memory, mapping)) : NULL;
 }
 
+gpujob_arg region_slice(struct client *client, const Py_buffer *bytes)
+{
+	const struct memory *region = region_at(client, bytes->buf);
+	if (!region)
+		return gpujob_none();
+	return gpujob_slice(region->handle, (uintptr_t)bytes->buf - region->mapping.start,
+			    (uint64_t)bytes->len);
+}
+
 gpujob_memory *region_under(struct client *client, PyObject *array)
 {
 	Py_buffer bytes;

@@ -107,6 +107,9 @@ PyObject *memory_wrap(struct client *client, gpujob_memory *handle);
  * anything else: such as an ordinary array, or one that is read-only and `written`. */
 bool memory_locate(struct client *client, PyObject *operand, bool written, gpujob_view *out);
 
+/* The slice of a region that contiguous bytes are, or else gpujob_none(). */
+gpujob_arg region_slice(struct client *client, const Py_buffer *bytes);
+
 /* The region that an array lies in, or NULL with an exception. */
 gpujob_memory *region_under(struct client *client, PyObject *array);
 

@@ -44,11 +44,13 @@ class _Share:
     def convert(self, block: Array, constants: node.Constants) -> Array:
         """Of a run, `block` has the indices of the frames."""
         frames = self.run[block[0] : block[-1] + 1] if self.run else np.require(block, np.uint16, ["C", "A"])
-        return node.process(Converter, self.options, self.module, constants, frames)
+        with node.processor_for(Converter, self.options, self.module, constants, frames) as converter:
+            return converter(frames, np.empty(*converter._layout(frames)))  # Dask may keep it: pin nothing
 
     def find_clusters(self, words: Array | None, constants: node.Constants) -> Array:
         frames = self.run or np.require(words, np.uint16, ["C", "A"])
-        return node.process(ClusterFinder, self.options, self.module, constants, frames)
+        with node.processor_for(ClusterFinder, self.options, self.module, constants, frames) as finder:
+            return finder(frames)
 
 
 class _Preparation:

@@ -100,9 +100,10 @@ def _alone_on_node(socket: str) -> Iterator[None]:
         os.close(folder)
 
 
-def process(
+@contextlib.contextmanager
+def processor_for(
     kind: type[P], options: dict[str, Any], module: int | None, constants: Constants, frames: Run | Array
-) -> Array:
+) -> Iterator[P]:
     """All processors of a node that have the same name use one copy of the constants."""
     with _connected() as node:
         if module is not None and options.get("device") is None:
@@ -118,7 +119,6 @@ def process(
         else:
             with _alone_on_node(node.gpu.socket):
                 processor._prepare(frames, f"dask.{name}")
-        result = processor(frames)
+        yield processor
         with _lock:
             node.keep(name, processor)
-        return result

@@ -13,6 +13,7 @@ from gpujob.jungfrau.calibration import Calibration
 from gpujob.jungfrau.frames import Frames, Run, blank, is_main_thread, losses, settle, source_of, warn
 from gpujob.jungfrau.options import ClusterOptions, Fields, ImageOptions, SparseOptions, fields_for
 from gpujob.memory import Array, dtype_named
+from gpujob.results import Results
 
 _RESULT = np.dtype(
     [(name, "u8") for name in ("number", "bunch_id", "missing_packets", "frames", "entries", "lit", "vetoed")]
@@ -113,18 +114,23 @@ class Converter(_Processor):
 
     def __init__(self, gpu: Connection, calibration: Calibration, **options: Unpack[ImageOptions]) -> None:
         super().__init__(gpu, calibration, fields_for(ImageOptions, options))
+        self._results = Results(gpu._client, self._fields.device)
 
-    def __call__(self, frames: Frames, out: Array | None = None) -> Array:
-        """The leading axes stay as they are, unless frames are summed."""
-        frames = settle(frames)
-        dtype, image = result_layout(frames if isinstance(frames, Run) else blank(frames.shape), self._fields)
+    def _layout(self, frames: Run | Array) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        dtype, image = result_layout(frames, self._fields)
         leading = frames.shape[:-2]
         if self._fields.sum > 1:
             leading = (-(-math.prod(leading) // self._fields.sum),)
+        return (*leading, *image), dtype
+
+    def __call__(self, frames: Frames, out: Array | None = None) -> Array:
+        """The leading axes stay as they are, unless frames are summed. Regions are used in place."""
+        frames = settle(frames)
+        shape, dtype = self._layout(frames)
         if out is None:
-            out = np.empty((*leading, *image), dtype)
-        elif not isinstance(out, np.ndarray) or (out.dtype, out.shape) != (dtype, (*leading, *image)):
-            raise ValueError(f"out: must be an array of {dtype} with the shape {(*leading, *image)}")
+            out = self._results.take(shape, dtype)
+        elif not isinstance(out, np.ndarray) or (out.shape, out.dtype) != (shape, dtype):
+            raise ValueError(f"out: must be an array of {dtype} with the shape {shape}")
         elif not out.flags.carray or (not isinstance(frames, Run) and np.may_share_memory(frames, out)):
             raise ValueError("out: must be writable and contiguous, and lie apart from the frames")
         self._collect(frames, out)
