@@ -225,13 +225,6 @@ static int finish(struct stage *stage)
 
 /* ---- the cases ---- */
 
-static void inputs_free(struct inputs *inputs)
-{
-	dataset_free(&inputs->dataset);
-	free(inputs->table);
-	free(inputs->rms);
-}
-
 /* The dataset has no darks, so all pixels get the rms that the lower half of the first frame's noise shows.
  */
 static float typical_rms(const struct dataset *dataset)
@@ -263,24 +256,17 @@ static int inputs_make(struct inputs *inputs, gpujob_error *err)
 	return 0;
 }
 
-#define INPUTS(name, bench_, scene_) \
-	__attribute__((cleanup(inputs_free))) struct inputs name = { (bench_), .dataset.scene = (scene_) }
-
-int bench_darks(const struct bench *bench, gpujob_error *err)
+static int time_darks(const struct inputs *inputs, gpujob_error *err)
 {
-	INPUTS(inputs, bench, SCENE_DARK);
-	int rc = inputs_make(&inputs, err);
-	if (rc < 0)
-		return rc;
 	struct stage stage;
-	begin(&stage, &inputs, "jungfrau-darks/32", "jungfrau.darks", LARGEST_JOB, err);
+	begin(&stage, inputs, "jungfrau-darks/32", "jungfrau.darks", LARGEST_JOB, err);
 	add_frames(&stage, DARKS_RAW);
 	add_memory(&stage, DARKS_SUMS, GPUJOB_SCRATCH,
-		   2 * STAGES * inputs.dataset.calibration.pixels * sizeof(uint64_t));
+		   2 * STAGES * inputs->dataset.calibration.pixels * sizeof(uint64_t));
 	return finish(&stage);
 }
 
-int bench_clusters(const struct bench *bench, gpujob_error *err)
+static int time_clusters(const struct inputs *inputs, gpujob_error *err)
 {
 	static const struct {
 		const char *name;
@@ -290,14 +276,13 @@ int bench_clusters(const struct bench *bench, gpujob_error *err)
 		     { "jungfrau-clusters/3x3-keV", 3, true },
 		     { "jungfrau-clusters/5x5", 5, false },
 		     { "jungfrau-clusters/9x9", 9, false } };
-	INPUTS(inputs, bench, SCENE_SINGLE_PHOTONS);
-	int rc = inputs_make(&inputs, err);
+	int rc = 0;
 	for (size_t i = 0; i < LENGTH(rows) && rc >= 0; i++) {
-		uint64_t pixels = inputs.dataset.calibration.pixels, columns = inputs.dataset.columns;
+		uint64_t pixels = inputs->dataset.calibration.pixels, columns = inputs->dataset.columns;
 		uint64_t record = 1 + rows[i].size * rows[i].size,
 			 capacity = LARGEST_JOB * (pixels / 256 + 1);
 		struct stage stage;
-		begin(&stage, &inputs, rows[i].name, "jungfrau.clusters", LARGEST_JOB, err);
+		begin(&stage, inputs, rows[i].name, "jungfrau.clusters", LARGEST_JOB, err);
 		add_conversion(&stage, true);
 		add_output(&stage, CONVERT_OUT, capacity * record * sizeof(int32_t));
 		add_output(&stage, CLUSTERS_COUNTS, LARGEST_JOB * sizeof(uint32_t));
@@ -369,7 +354,7 @@ static int time_assembly(const struct inputs *inputs, const char *name, uint64_t
 	return finish(&stage);
 }
 
-int bench_fused(const struct bench *bench, gpujob_error *err)
+static int time_fused(const struct inputs *inputs, gpujob_error *err)
 {
 	static const struct fusion rows[] = {
 		{ "jungfrau-fused/statistics", "convert", LARGEST_JOB, .statistics = true },
@@ -378,18 +363,45 @@ int bench_fused(const struct bench *bench, gpujob_error *err)
 		{ "jungfrau-fused/sum-8", "sum", LARGEST_JOB, .count = 8 },
 		{ "jungfrau-fused/image", "image", LARGEST_JOB, .count = 1, .image = true },
 	};
-	INPUTS(inputs, bench, SCENE_DIFFRACTION);
-	int rc = inputs_make(&inputs, err);
-	bool is_module = inputs.dataset.calibration.pixels == MODULE_PIXELS &&
-			 inputs.dataset.columns == MODULE_COLUMNS;
+	int rc = 0;
+	bool is_module = inputs->dataset.calibration.pixels == MODULE_PIXELS &&
+			 inputs->dataset.columns == MODULE_COLUMNS;
 	for (size_t i = 0; i < LENGTH(rows) && rc >= 0; i++)
 		if (is_module || !rows[i].image)
-			rc = time_fusion(&inputs, &rows[i], err);
+			rc = time_fusion(inputs, &rows[i], err);
 	if (rc >= 0)
-		rc = time_sparse(&inputs, err);
+		rc = time_sparse(inputs, err);
 	if (rc >= 0 && is_module)
-		rc = time_assembly(&inputs, "jungfrau-fused/assemble", 0, err);
+		rc = time_assembly(inputs, "jungfrau-fused/assemble", 0, err);
 	if (rc >= 0 && is_module)
-		rc = time_assembly(&inputs, "jungfrau-fused/turn", 1, err);
+		rc = time_assembly(inputs, "jungfrau-fused/turn", 1, err);
 	return rc;
+}
+
+static int run_case(const struct bench *bench, enum scene scene,
+		    int (*time_rows)(const struct inputs *, gpujob_error *), gpujob_error *err)
+{
+	struct inputs inputs = { bench, .dataset.scene = scene };
+	int rc = inputs_make(&inputs, err);
+	if (rc >= 0)
+		rc = time_rows(&inputs, err);
+	dataset_free(&inputs.dataset);
+	free(inputs.table);
+	free(inputs.rms);
+	return rc;
+}
+
+int bench_darks(const struct bench *bench, gpujob_error *err)
+{
+	return run_case(bench, SCENE_DARK, time_darks, err);
+}
+
+int bench_clusters(const struct bench *bench, gpujob_error *err)
+{
+	return run_case(bench, SCENE_SINGLE_PHOTONS, time_clusters, err);
+}
+
+int bench_fused(const struct bench *bench, gpujob_error *err)
+{
+	return run_case(bench, SCENE_DIFFRACTION, time_fused, err);
 }

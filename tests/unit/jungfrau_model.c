@@ -22,7 +22,7 @@ struct detector random_detector(size_t frames, size_t pixels, uint32_t one_in)
 		detector.mask[i] = rig_random(20) ? 0 : 1 << rig_random(8);
 		detector.rms[i] = 8 + (float)rig_random(1000) / 123;
 	}
-	for (size_t i = 0; i < frames * pixels; i++) {
+	for (size_t i = 0; pixels > 0 && i < frames * pixels; i++) {
 		uint64_t usual = (uint64_t)detector.pedestal[i % pixels] - 30 + rig_random(61);
 		if (rig_random(one_in))
 			detector.raw[i] = usual + (rig_random(100) ? 0 : rig_random(2000));

@@ -126,7 +126,7 @@ static void run_on_cpu(const struct kernel *kernel, struct kernel_call *call, en
 	struct runner runners[MAX_THREADS];
 	unsigned threads = 1 + rig_random(MAX_THREADS);
 	for (unsigned step = 0; step < kernel_cpu_steps(kernel); step++) {
-		for (unsigned i = 0; i < threads; i++)
+		for (unsigned i = 0; i < MAX_THREADS; i++)
 			runners[i] = (struct runner){ 0, kernel->cpu[isa], call, { i, threads, step } };
 		for (unsigned i = 1; i < threads; i++)
 			cr_assert_eq(pthread_create(&runners[i].thread, NULL, run_share, &runners[i]), 0);

@@ -34,4 +34,4 @@ typedef void model_function(const struct kernel_call *call, enum type type);
 /* Tries each instruction set, or CUDA on several grids, with misaligned arrays, on several threads, and with
  * the job cut in two. Without a model they must agree with the first. Returns the call with its arrays and
  * results as they are afterwards, and leaves those that were given alone. */
-struct kernel_call trial(const char *kernel, struct kernel_call call, model_function *model, enum type type);
+struct kernel_call trial(const char *name, struct kernel_call call, model_function *model, enum type type);
