@@ -74,6 +74,9 @@ int gpujob_memory_new(gpujob *client, int device, const gpujob_memory_options *o
 		return fail(err, -EINVAL, "options: kind is not one of its values, or rank is above %d",
 			    GPUJOB_MAX_RANK);
 
+	if (options->rank == 0 && options->shape[0] > 1)
+		return fail(err, -EINVAL,
+			    "options: has a shape but rank 0; set rank to the number of its axes");
 	bool is_region = options->kind >= GPUJOB_REGION;
 	json_t *fields = json_pack(
 		"{s:o, s:s*, s:o*, s:b, s:o}", "shape", counts_to_json(options->shape, options->rank), "type",

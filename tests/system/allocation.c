@@ -237,3 +237,12 @@ SystemTest(allocation, only_writable_shared_memory_can_be_registered)
 	ok(gpujob_region_register(client, fd, GPUJOB_REGION, &region, &err));
 	require_eq(gpujob_size(region), 4096);
 }
+
+SystemTest(allocation, a_shape_whose_rank_was_forgotten_is_refused)
+{
+	gpujob_memory *image;
+	const gpujob_memory_options options = { .kind = GPUJOB_REGION,
+						.type = "f32",
+						.shape = { 512, 1024 } };
+	refused(gpujob_memory_new(rig_client(), GPUJOB_HOST, &options, &image, &err), -EINVAL, "set rank");
+}
