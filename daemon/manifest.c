@@ -69,8 +69,13 @@ static const char *parse_param(const struct manifest *manifest, const struct ker
 	rule->dim = param->access ? SHAPE_NO_DIM : dim_named(manifest, param->name, strlen(param->name));
 	if (!is_plain_name(param->name))
 		return "must be named with letters, digits and _";
-	if (!rule->item_size || (unsigned)param->access > KERNEL_READ_WRITE)
-		return "has an unknown type or access";
+	for (const struct kernel_param *other = manifest->kernel->params; other < param; other++)
+		if (strcmp(other->name, param->name) == 0)
+			return "is the name of two parameters: rename one";
+	if (!rule->item_size)
+		return "needs a type such as u8, i16, u32, f32 or f64";
+	if ((unsigned)param->access > KERNEL_READ_WRITE)
+		return "has an unknown access";
 	if (param->access && !parse_shape(manifest, param->shape, rule))
 		return "needs a shape of numbers and dims, with the batch dim first";
 	if (param->variable && !(param->access & KERNEL_WRITE))

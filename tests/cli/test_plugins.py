@@ -119,7 +119,9 @@ def test_a_loaded_source_survives_its_workers_and_can_be_replaced(gpu, tmp_path)
         ('"access": "read"', '"access": "in"', "params.access: must be read"),
         ('"batch": "pixels"', '"batch": "frames"', "batch axis frames is not one of its dims"),
         ('"site.threshold"', '"memory.sum"', "there is a kernel memory.sum already"),
-        ("ENTRY(site_threshold)", "ENTRY(threshold)", "site_threshold"),
+        ('"name": "out"', '"name": "in"', "in is the name of two parameters"),
+        ('"level", "type": "f32"', '"level", "type": "float"', "level needs a type such as"),
+        ("ENTRY(site_threshold)", "ENTRY(threshold)", "no KERNEL_ENTRY(site_threshold)"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(tmp_path, old, new, message, gpu):

@@ -21,6 +21,10 @@ static int load_module(const unsigned char *image, const char *name, struct erro
 static int find_entry(struct entry *entry, const char *name, struct error *err)
 {
 	CUresult result = cu.ModuleGetFunction(&entry->function, modules[module_count - 1], name);
+	if (result == CUDA_ERROR_NOT_FOUND)
+		return fail(err, -ENOEXEC,
+			    "there is no KERNEL_ENTRY(%s): name each entry after its kernel, with _ for .",
+			    name);
 	if (!result)
 		result = cu.FuncGetAttribute(&entry->max_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
 					     entry->function);
