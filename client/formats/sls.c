@@ -146,8 +146,8 @@ static int read_roi(const json_t *object, struct sls_master *master, gpujob_erro
 static double seconds(const char *text)
 {
 	static const char *const units[] = { "s", "ms", "us", "ns" };
-	char *unit = NULL;
-	double value = text ? strtod(text, &unit) : 0;
+	char *unit;
+	double value = strtod(text ? text : "", &unit);
 	for (int i = 0; value > 0 && isfinite(value) && i < 4; i++)
 		if (strcmp(unit, units[i]) == 0)
 			return value / pow(1000, i);

@@ -405,15 +405,15 @@ static int read_master(const struct reader_request *request, struct sls_master *
 	void *text = NULL;
 	gpujob_error cause;
 	int rc = input_read_all(input, SLS_MASTER_MAX_BYTES, &text, err);
-	if (rc == 0 && sls_master_parse(text, input->size, master, &cause) < 0)
-		rc = fail(err, cause.code, "%s: %s", input->name.text, cause.message);
+	if (rc == 0 && (rc = sls_master_parse(text, input->size, master, &cause)) < 0)
+		fail(err, rc, "%s: %s", input->name.text, cause.message);
 	free(text);
 	return rc;
 }
 
 int sls_run_open(const struct reader_request *request, struct reader **out, gpujob_error *err)
 {
-	struct sls_master master;
+	struct sls_master master = { 0 };
 	int rc = read_master(request, &master, err);
 	if (rc < 0)
 		return rc;
