@@ -113,6 +113,13 @@ SystemTest(recovery, time_spent_waiting_does_not_count_towards_the_deadline)
 	require_eq(status_number("devices.0.restarts"), 0);
 }
 
+static void require_restarts_for_two_culprits(void)
+{
+	/* On a GPU the second job may be in flight at the first fault, and then runs alone at once. */
+	int64_t restarts = status_number("devices.0.restarts");
+	require_that(restarts == 4 || (on_cuda() && restarts == 3), "there were %d restarts", (int)restarts);
+}
+
 SystemTest(recovery, a_client_that_keeps_causing_faults_is_cut_off)
 {
 	rig_start(.args = "--max-faults 2");
@@ -126,7 +133,7 @@ SystemTest(recovery, a_client_that_keeps_causing_faults_is_cut_off)
 	refused(gpujob_reap(queue, &done, 1, PATIENCE_MS, &err), -EPERM, "--max-faults");
 	refused(gpujob_queue_new(client, 0, NULL, &queue, &err), -EPERM, "cut off");
 	require_service(client_new("neighbour"));
-	require_eq(status_number("devices.0.restarts"), 4);
+	require_restarts_for_two_culprits();
 }
 
 SystemTest(recovery, an_update_of_a_region_in_place_is_done_once_or_says_that_it_cannot_tell)
@@ -264,7 +271,7 @@ SystemTest(recovery, the_crashing_jobs_that_a_client_leaves_for_its_writer_are_c
 	for (int job = 0; job < 2; job++)
 		require_eq(next_frame(writer).job.error.code, -EFAULT);
 	require_drained(writer);
-	require_eq(status_number("devices.0.restarts"), 4);
+	require_restarts_for_two_culprits();
 }
 
 SystemTest(recovery, a_culprit_is_found_and_cut_off_though_its_input_is_lost_each_time)

@@ -3,9 +3,11 @@
 
 #include <pthread.h>
 
+enum { FEW_FAULTS = 12 };
+
 /* Every start of a process is slow under ASan, and it needs each path only a few times. */
 #ifdef __SANITIZE_ADDRESS__
-enum { FAULTS = 12, KILLED_CLIENTS = 100 };
+enum { FAULTS = FEW_FAULTS, KILLED_CLIENTS = 100 };
 #else
 enum { FAULTS = 100, KILLED_CLIENTS = 1000 };
 #endif
@@ -59,7 +61,8 @@ SystemTest(storms, the_innocent_lose_nothing_while_the_worker_is_killed_crashes_
 	require(pthread_create(&chainer, NULL, chain_through_scratch, NULL) == 0);
 
 	unsigned seed = 1;
-	for (int round = 0; status_number("devices.0.restarts") < FAULTS; round++) {
+	int faults = on_cuda() && !on_simulator() ? FEW_FAULTS : FAULTS; /* a real context is slow to make */
+	for (int round = 0; status_number("devices.0.restarts") < faults; round++) {
 		sleep_ms(rand_r(&seed) % 8);
 		if (round % 40 == 1)
 			require_blamed("test.hang", -ETIME);
