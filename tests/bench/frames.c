@@ -49,6 +49,17 @@ static int check_job(void *context, uint64_t number, gpujob_error *err)
 	return check_sum(frames, number, frames->feed.completion->results[0], err);
 }
 
+/* A small message lies anywhere in ZeroMQ's receive buffer, and a kernel needs its words aligned. */
+static uint64_t sum_of_message(zmq_msg_t *message)
+{
+	static uint32_t aligned[MIB / sizeof(uint32_t)];
+	const void *data = zmq_msg_data(message);
+	size_t size = zmq_msg_size(message);
+	if ((uintptr_t)data % sizeof *aligned && size <= sizeof aligned)
+		data = memcpy(aligned, data, size);
+	return sum_of_words(data, size);
+}
+
 /* In the second process: answers each frame with its sum. */
 static int add_up(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 {
@@ -59,7 +70,7 @@ static int add_up(void *context, uint64_t first, uint64_t count, gpujob_error *e
 	for (uint64_t i = 0; i < count; i++) {
 		if (zmq_msg_recv(&sender, echo->socket, 0) < 0 || zmq_msg_recv(&frame, echo->socket, 0) < 0)
 			return echo_failed(echo, err);
-		uint64_t sum = sum_of_words(zmq_msg_data(&frame), zmq_msg_size(&frame));
+		uint64_t sum = sum_of_message(&frame);
 		if (zmq_msg_send(&sender, echo->socket, ZMQ_SNDMORE) < 0 ||
 		    zmq_send(echo->socket, &sum, sizeof sum, 0) < 0)
 			return echo_failed(echo, err);

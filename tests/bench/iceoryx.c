@@ -40,6 +40,12 @@ static void end_open(struct end *end, const char *name, const char *other)
 	end->subscriber = iox_sub_init(&end->subscriber_storage, "gpujob", "bench", other, NULL);
 }
 
+static void end_close(const struct end *end)
+{
+	iox_sub_deinit(end->subscriber);
+	iox_pub_deinit(end->publisher);
+}
+
 static int end_send(const struct end *end, uint64_t number, gpujob_error *err)
 {
 	void *chunk;
@@ -86,8 +92,10 @@ static int echo_open(void *context, unsigned member, gpujob_error *err)
 /* An order for nothing ends it. It must sign off at exit(), or RouDi aborts and leaves its files. */
 static int echo_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 {
-	if (count == 0)
+	if (count == 0) {
+		end_close(context);
 		exit(EXIT_SUCCESS);
+	}
 	int rc = await_subscriber(context, err);
 	for (uint64_t number = first; number < first + count && rc >= 0; number++) {
 		rc = end_receive(context, number, err);
@@ -134,6 +142,8 @@ static int compare(struct bench *bench, gpujob_error *err)
 	gpujob_close(bench->client);
 	crew_run(&pair.echo, 0, 0, NULL);
 	crew_stop(&pair.echo);
+	if (pair.end.publisher)
+		end_close(&pair.end);
 	if (rc < 0)
 		return rc;
 	report_heading(bench);
