@@ -19,7 +19,7 @@ extern struct config {
 	const char *backend; /* "auto", "cuda" or "cpu" */
 	const char *plugins; /* a folder, or NULL */
 	unsigned threads, max_faults;
-	uint64_t deadline_ns;
+	uint64_t deadline_ns, start_timeout_ns;
 	struct amounts client_limits, user_limits;
 	enum kernel_isa isa;
 	unsigned core_set_count; /* devices take them in turn */

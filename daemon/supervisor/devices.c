@@ -49,6 +49,7 @@ void devices_start(void)
 
 void device_opened(struct device *device, const struct control *answer)
 {
+	device->start_source = sd_event_source_disable_unref(device->start_source);
 	if (answer->error.code) {
 		device->fault = answer->error;
 		return;
@@ -126,6 +127,7 @@ static void worker_gone(struct device *device)
 		device->down_since_ns = clock_now();
 	device->pid = 0;
 	device->state = DEVICE_DOWN;
+	device->start_source = sd_event_source_disable_unref(device->start_source);
 	plugins_answered(device, &device->reason);
 	bool found_culprit = faults_inquest(device);
 	if (needs_worker(device)) {
@@ -192,6 +194,17 @@ static int exec_worker(int control, pid_t *pid)
 	return cause;
 }
 
+/* Every device's requests for memory wait for a worker that is starting, so it gets no second chance. */
+static int on_start_timeout(sd_event_source *timer, uint64_t time, void *data)
+{
+	struct device *device = data;
+	fail(&device->fault, -EIO, "the driver did not open the device within %g s (--start-timeout)",
+	     (double)config.start_timeout_ns / SECOND);
+	device->failed_starts = MAX(device->failed_starts, MAX_FAILED_STARTS - 1);
+	kill(device->pid, SIGKILL);
+	return 0;
+}
+
 static void brief_worker(struct device *device)
 {
 	struct control start = {
@@ -240,6 +253,7 @@ static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 		log_fatal("cannot watch a worker");
 	device->state = device->given_up ? DEVICE_DOWN : DEVICE_STARTING;
 	device_connect(device, pair[0]);
+	supervisor_after(&device->start_source, config.start_timeout_ns, on_start_timeout, device);
 	brief_worker(device);
 	return 0;
 }

@@ -24,7 +24,7 @@ struct device {
 	/* the worker */
 	pid_t pid; /* 0 if there is none */
 	int control;
-	sd_event_source *control_source, *exit_source, *deadline_source;
+	sd_event_source *control_source, *exit_source, *deadline_source, *start_source;
 	STAILQ_HEAD(, letter) outbox; /* what did not fit in the control socket */
 	struct error fault;           /* that it reported, or that it is being killed for */
 	bool killed;

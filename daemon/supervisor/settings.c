@@ -90,14 +90,24 @@ static const char *set_plugins(const char *value)
 	return NULL;
 }
 
-static const char *set_deadline(const char *value)
+static const char *set_seconds(uint64_t *ns, const char *value)
 {
 	char *end;
 	double seconds = strtod(value, &end);
 	if (*end || !(seconds >= 0.01 && seconds <= 1e6))
 		return "seconds, from 0.01 to 1000000";
-	config.deadline_ns = (uint64_t)(seconds * SECOND);
+	*ns = (uint64_t)(seconds * SECOND);
 	return NULL;
+}
+
+static const char *set_deadline(const char *value)
+{
+	return set_seconds(&config.deadline_ns, value);
+}
+
+static const char *set_start_timeout(const char *value)
+{
+	return set_seconds(&config.start_timeout_ns, value);
 }
 
 static const char *set_max_faults(const char *value)
@@ -157,6 +167,8 @@ const struct setting settings[] = {
 	{ "plugins", "FOLDER", "where a site's own kernels are (none)", .set = set_plugins },
 	{ "deadline", "SECONDS", "how long the device may work on a job, or on a piece of a big one (10)",
 	  .set = set_deadline, .live = true },
+	{ "start-timeout", "SECONDS", "how long a worker may take to open its device (120)",
+	  .set = set_start_timeout },
 	{ "max-faults", "N", "faults that a client may cause before it is cut off (3)", .set = set_max_faults,
 	  .live = true },
 	{ "limits.client.pinned_bytes", "SIZE", "a client's regions and host copies of buffers (none)",
@@ -201,6 +213,7 @@ void settings_default(void)
 		.backend = "auto",
 		.isa = kernel_isa_best(),
 		.deadline_ns = 10 * SECOND,
+		.start_timeout_ns = 120 * SECOND,
 		.max_faults = 3,
 		.client_limits.of = { [PINNED_BYTES] = UINT64_MAX,
 				      [DEVICE_BYTES] = UINT64_MAX,

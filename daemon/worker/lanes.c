@@ -150,8 +150,10 @@ static void fail_if_torn(struct lane *lane)
 		if (!memory ||
 		    object_check_intact(object_of(memory), plan_operand_name(lane->manifest, i), &err) == 0)
 			continue;
-		for (uint32_t job = 0; job < lane->jobs; job++)
-			commit_judge(lane->queue, lane->first_job + job, lane->started_ns, &err);
+		for (uint64_t number = lane->first_job; number < lane->first_job + lane->jobs; number++) {
+			admit_reject(lane->queue, number);
+			commit_judge(lane->queue, number, lane->started_ns, &err);
+		}
 		return;
 	}
 }

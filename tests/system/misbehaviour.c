@@ -95,7 +95,7 @@ SystemTest(misbehaviour, a_segment_that_is_unlinked_keeps_working_and_one_that_i
 	const char *name = format("/gpujob-test-%d", getpid());
 	int fd = shm_open(name, O_RDWR | O_CREAT | O_EXCL, 0600);
 	require(fd >= 0 && ftruncate(fd, MIB) == 0);
-	gpujob_memory *region, *buffer = buffer_new(client, MIB);
+	gpujob_memory *region, *buffer = buffer_new(client, MIB), *spare = buffer_new(client, MIB);
 	int registered = gpujob_region_register(client, fd, GPUJOB_REGION, &region, NULL);
 	require(shm_unlink(name) == 0 && registered == 0);
 	gpujob_queue *queue = queue_new(client);
@@ -104,12 +104,14 @@ SystemTest(misbehaviour, a_segment_that_is_unlinked_keeps_working_and_one_that_i
 
 	require(ftruncate(fd, 100) == 0);
 	for (int job = 0; job < 2; job++) {
-		copy(queue, job, gpujob_all(region), gpujob_all(buffer));
+		copy(queue, job, gpujob_all(job ? region : buffer), gpujob_all(job ? spare : region));
 		gpujob_completion done = reap(queue, job);
 		/* A GPU goes on with the pages that it pinned, which are nobody else's. */
 		if (done.error.code || !on_cuda())
 			require_error(&done.error, -EFAULT, "shrunk");
 	}
+	copy(queue, 0, gpujob_all(spare), gpujob_all(buffer));
+	require(reap(queue, 0).error.code == -ENOTRECOVERABLE || on_cuda());
 	require_no_harm();
 
 	worker_replace();

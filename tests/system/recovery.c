@@ -194,6 +194,24 @@ SystemTest(recovery, a_crash_loop_backs_off_and_then_the_device_is_down_while_th
 	reap_ok(queue, 0);
 }
 
+SystemTest(recovery, a_device_whose_worker_hangs_as_it_starts_is_down_and_the_others_carry_on)
+{
+	skip_unless(on_simulator(), "only the simulator starts slowly enough to be caught at it");
+	rig_start(.args = "--start-timeout 5", .simulator = "--delay=cuInit=300");
+	gpujob *client = client_new("elsewhere");
+	gpujob_queue *lost = queue_on(client, 0), *queue = queue_on(client, 1);
+	require(kill(worker_pid(), SIGKILL) == 0);
+	eventually(status_number("devices.0.restarts") == 1 &&
+		   json_integer_value(status("devices.0.worker_pid")));
+	worker_pause();
+
+	fill_words(queue, 0, gpujob_all(region_new(client, 4096)), 1);
+	reap_ok(queue, 0);
+	gpujob_completion done;
+	refused(gpujob_reap(lost, &done, 1, PATIENCE_MS, &err), -EIO, "--start-timeout");
+	eventually(status_number("healthy"));
+}
+
 SystemTest(recovery, handles_of_an_earlier_daemon_are_recognised_as_old)
 {
 	daemon_start();
