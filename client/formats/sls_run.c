@@ -413,9 +413,9 @@ static int read_master(const struct reader_request *request, struct sls_master *
 
 int sls_run_open(const struct reader_request *request, struct reader **out, gpujob_error *err)
 {
-	struct sls_master master = { 0 };
+	struct sls_master master;
 	int rc = read_master(request, &master, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	const struct sls_detector *detector = &master.detector;
 	struct run *run = calloc(1, sizeof *run + sls_ports(detector) * sizeof *run->ports);
