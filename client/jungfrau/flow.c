@@ -87,7 +87,7 @@ static uint64_t batch_limit(const struct flow *flow)
 {
 	const struct spread *spread = flow->spread;
 	uint64_t count = frames_info(flow->source)->count;
-	if (flow->group > 1 || spread->frames_at.kind || count >= LEAST_BATCHES * spread->capacity)
+	if (flow->group != 1 || spread->frames_at.kind || count >= LEAST_BATCHES * spread->capacity)
 		return spread->capacity;
 	uint64_t least = howmany(LEAST_BATCH_PIXELS, window_pixels(spread->window));
 	return MIN(MAX(howmany(count, LEAST_BATCHES), least), spread->capacity);

@@ -24,4 +24,6 @@ endfunction()
 
 gpujob_package_test(core test_memory.py test_jobs.py test_waiting.py test_publishing.py test_misuse.py)
 gpujob_package_test(jungfrau test_jungfrau.py)
-gpujob_package_test(dask test_dask.py)
+if(NOT GPUJOB_SANITIZE) # It adds no C code, and its interpreters start slowly under a sanitizer.
+  gpujob_package_test(dask test_dask.py)
+endif()

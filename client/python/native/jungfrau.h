@@ -16,7 +16,7 @@ struct source {
 };
 
 /* From (paths or words, shape, window, first, count), where zeros mean all. */
-int to_source(PyObject *description, void *source);
+int to_source(PyObject *description, void *out);
 void source_release(struct source *source);
 
 struct constants {
@@ -25,11 +25,11 @@ struct constants {
 };
 
 /* From (shape, mean, rms, gain, mask, darks). */
-int to_constants(PyObject *description, void *constants);
+int to_constants(PyObject *description, void *out);
 void constants_release(struct constants *constants);
 
 /* From None or an index. */
-int to_device(PyObject *index, void *device);
+int to_device(PyObject *index, void *out);
 
 /* Lets go of the GIL for a run, and on the main thread runs signal handlers meanwhile. The first exception
  * stops the run, which finishes the frames that it has read. A second one ends the connection. */

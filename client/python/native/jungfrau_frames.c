@@ -23,8 +23,7 @@ static int open_source(struct source *source, PyObject *what, struct frame_shape
 		WITHOUT_GIL(rc = frames_open(source->paths, count, shape, &source->frames, err));
 		return rc;
 	}
-	if ((rc = frame_shape_check(shape, err)) < 0 ||
-	    PyObject_GetBuffer(what, &source->words, PyBUF_SIMPLE) < 0)
+	if (frame_shape_check(shape, err) < 0 || PyObject_GetBuffer(what, &source->words, PyBUF_SIMPLE) < 0)
 		return -EINVAL;
 	uint64_t count = (uint64_t)source->words.len / sizeof(uint16_t) / (shape.rows * shape.columns);
 	return frames_from_memory(source->words.buf, count, shape, &source->frames, err);
