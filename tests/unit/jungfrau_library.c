@@ -128,9 +128,9 @@ Test(library, the_progress_callback_stops_a_run)
 {
 	uint64_t total = 0;
 	prepare((struct jungfrau_options){ 0 });
-	cr_expect_eq(
-		process(0, 700, (struct jungfrau_sink){ 0 }, &(struct jungfrau_control){ refuse, &total, 0 }),
-		-EINTR);
+	cr_expect_eq(process(0, 700, (struct jungfrau_sink){ 0 },
+			     &(struct jungfrau_control){ .progress = refuse, &total }),
+		     -EINTR);
 	cr_expect(total == 700 && report.frames == 0);
 }
 
