@@ -76,7 +76,8 @@ struct device_info {
 	uint64_t cut_bytes;   /* jobs are cut to this size, where they can be */
 	uint64_t merge_bytes; /* and merged up to this size */
 	uint64_t brief_bytes; /* the limit of both while another client waits: some 50 microseconds of work */
-	uint64_t max_workspace; /* the most temporary memory that a kernel task may ask for */
+	uint64_t resident_scale; /* all three are this much larger for a task that names only buffers */
+	uint64_t max_workspace;  /* the most temporary memory that a kernel task may ask for */
 };
 
 /* What is unknown is 0. */

@@ -162,17 +162,27 @@ static void merge_following_jobs(struct queue *queue, uint64_t max_bytes)
 	}
 }
 
+static bool names_a_region(const struct task *task)
+{
+	for (unsigned i = 0; i < task->operand_count; i++)
+		if (task->operands[i].memory && task->operands[i].memory->host)
+			return true;
+	return false;
+}
+
 static bool start_task(uint64_t now)
 {
 	struct queue *queue = lanes_have_room() ? whose_turn(now) : NULL;
 	if (!queue)
 		return false;
-	uint64_t limit = share_must_be_brief(queue, now) ? worker.info.brief_bytes : UINT64_MAX;
+	const struct device_info *info = &worker.info;
+	uint64_t scale = names_a_region(&queue->plan.task) ? 1 : info->resident_scale;
+	uint64_t limit = share_must_be_brief(queue, now) ? info->brief_bytes * scale : UINT64_MAX;
 	/* Equal clients take turns at wanting less than their share, and catch up only by merging. */
 	bool crowded = limit != UINT64_MAX && share_is_crowded(queue);
-	merge_following_jobs(queue, MIN(worker.info.merge_bytes, crowded ? UINT64_MAX : limit));
+	merge_following_jobs(queue, MIN(info->merge_bytes * scale, crowded ? UINT64_MAX : limit));
 	share_start(queue);
-	lanes_launch(queue, MIN(worker.info.cut_bytes, queue->plan.jobs > 1 ? UINT64_MAX : limit), now);
+	lanes_launch(queue, MIN(info->cut_bytes * scale, queue->plan.jobs > 1 ? UINT64_MAX : limit), now);
 	return true;
 }
 

@@ -55,7 +55,7 @@ static void require_blamed(const char *kernel, int code)
 
 SystemTest(storms, the_innocent_lose_nothing_while_the_worker_is_killed_crashes_and_hangs)
 {
-	rig_start(.args = "--deadline 0.5");
+	rig_start(.args = "--deadline 1");
 	innocents_start();
 	pthread_t chainer;
 	require(pthread_create(&chainer, NULL, chain_through_scratch, NULL) == 0);

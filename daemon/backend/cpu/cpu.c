@@ -50,6 +50,7 @@ static void describe(struct device_info *info)
 		.brief_bytes = (uint64_t)threads * BRIEF_BYTES_PER_THREAD,
 		.cut_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
 		.merge_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
+		.resident_scale = 1,
 		.max_workspace = BACKEND_MAX_WORKSPACE,
 	};
 	host_processor_name(info->name, sizeof info->name);

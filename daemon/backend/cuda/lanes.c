@@ -19,6 +19,7 @@ enum {
 	CUT_BYTES = 16 << 20, /* under a millisecond on the bus, which is how long others may have to wait */
 	MERGE_BYTES =
 		2 << 20, /* the calls are already cheap beside this, and more would delay the first launch */
+	RESIDENT_SCALE = 32, /* about how much faster device memory is than the bus */
 	RESULT_BYTES = KERNEL_MAX_RESULTS * sizeof(uint64_t),
 };
 
@@ -85,6 +86,7 @@ CUresult lanes_open(uint64_t memory_free, uint64_t max_pitch, struct device_info
 	gpu.max_pitch = max_pitch;
 	info->cut_bytes = MIN(gpu.arena_size / 2, CUT_BYTES);
 	info->merge_bytes = MIN(info->cut_bytes, MERGE_BYTES);
+	info->resident_scale = RESIDENT_SCALE;
 	info->max_workspace = gpu.arena_size / 2;
 	for (uint32_t i = 0; i < info->lanes; i++)
 		CU_TRY(lane_open(&gpu.lanes[i]));
