@@ -21,7 +21,7 @@ add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Wvla -Wstrict-prot
   -Wno-unused-parameter
   $<$<C_COMPILER_ID:GNU>:-Wno-format-truncation> $<$<BOOL:${GPUJOB_WERROR}>:-Werror>)
 if(GPUJOB_SANITIZE)
-  add_compile_options(-fsanitize=${GPUJOB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-fsanitize=${GPUJOB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${GPUJOB_SANITIZE})
 endif()
 

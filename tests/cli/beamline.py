@@ -133,6 +133,7 @@ class Receiver:
         while len(self.sockets) < count:
             socket = context.socket(zmq.XPUB)
             socket.rcvtimeo = 60_000
+            socket.sndhwm = 0  # or a reader that is slow for a moment loses frames
             try:
                 socket.bind(f"tcp://127.0.0.1:{self.first + len(self.sockets) if self.sockets else '*'}")
             except zmq.ZMQError:

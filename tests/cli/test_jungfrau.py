@@ -209,7 +209,6 @@ def test_a_tracked_sum_survives_the_workers_death(run, tmp_path):
         def jobs():
             return sum(client["jobs"] for client in status()["clients"])
 
-        source.sockets[0].sndhwm = 0
         with running(
             "jungfrau", "convert", source.address, *line, "-o", tmp_path / "o.npy", "--socket", daemon
         ) as p:
