@@ -80,9 +80,11 @@ char *bitshuffle_add(const void *data, uint64_t bytes, unsigned size, char *at)
 	const uint8_t *from = data;
 	uint64_t left = bytes;
 	_Alignas(64) uint8_t planes[BITSHUFFLE_BLOCK];
+	uint8_t padded[BITSHUFFLE_BLOCK +
+		       8]; /* a vector that starts at the last 8 single bytes goes beyond them */
 	while (left >= 8 * size) {
 		size_t groups = MIN(left, BITSHUFFLE_BLOCK) / (8 * size), block = groups * 8 * size;
-		shuffle(from, groups, size, planes);
+		shuffle(size == 1 ? memcpy(padded, from, block) : from, groups, size, planes);
 		int length = LZ4_compress_fast((const char *)planes, at + sizeof(uint32_t), (int)block,
 					       LZ4_COMPRESSBOUND(BITSHUFFLE_BLOCK), ACCELERATION);
 		at = put_big_endian(at, (uint32_t)length) + length;

@@ -8,8 +8,8 @@ enum { BITSHUFFLE_FILTER = 32008, BITSHUFFLE_BLOCK = 8192 };
 
 uint64_t bitshuffle_bound(uint64_t bytes);
 
-/* Compresses `count` elements of 2 or 4 bytes into a chunk of at most bitshuffle_bound() bytes. Returns its
- * size. */
+/* Compresses `count` elements of 1, 2 or 4 bytes into a chunk of at most bitshuffle_bound() bytes. Returns
+ * its size. */
 uint64_t bitshuffle_compress(const void *data, uint64_t count, unsigned size, void *chunk);
 
 /* The same for data in pieces, of which all but the last are whole blocks. Both return where the chunk goes

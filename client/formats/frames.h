@@ -35,6 +35,7 @@ struct frames_info {
 	bool live;
 	bool moench, hg0; /* as far as the source says */
 	double exposure;  /* seconds; 0 if unknown */
+	unsigned cell;    /* of its first frame, as in frame_tag */
 };
 
 struct frame_tag {
@@ -42,6 +43,7 @@ struct frame_tag {
 	uint64_t bunch_id;
 	uint64_t missing_packets;
 	uint64_t skipped; /* frame numbers that the source leaves out before this one */
+	unsigned cell;    /* 1 more than its storage cell; 0 if unknown */
 };
 
 bool frames_is_stream(const char *path);

@@ -4,7 +4,7 @@
 #include "client/formats/frames.h"
 
 enum { SLS_MAX_PORTS = 256, SLS_MASTER_MAX_BYTES = 1 << 20, SLS_HEADER_ROOM = 768 };
-enum { SLS_DAQ_HG0 = 1, SLS_DAQ_STORAGE_CELL = 0xF00 }; /* bits of a frame's DAQ info */
+enum { SLS_DAQ_HG0 = 1 }; /* a bit of a frame's DAQ info */
 
 /* A detector as a grid of UDP ports. */
 struct sls_detector {
@@ -20,6 +20,12 @@ static inline uint64_t sls_ports(const struct sls_detector *detector)
 static inline uint64_t sls_packet_rows(const struct sls_detector *detector)
 {
 	return detector->moench ? 8 : 4;
+}
+
+/* As in frame_tag. */
+static inline unsigned sls_cell(const struct sls_detector *detector, uint32_t daq_info)
+{
+	return detector->moench ? 0 : 1 + (daq_info >> 8 & 0xF);
 }
 
 /* The rows of a packet, in the detector's coordinates. */

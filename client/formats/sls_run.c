@@ -53,7 +53,6 @@ struct run {
 	 * acquisition can have gone. */
 	bool dense;
 	uint64_t first_number, last_number, taken;
-	uint32_t daq_info; /* of the first frame that has any */
 	uint64_t port_count;
 	struct port ports[];
 };
@@ -264,16 +263,6 @@ static uint64_t lost_packets(const struct run *run, const struct port *port, str
 
 /* ---- the reader ---- */
 
-static void read_header(struct run *run, const struct record_header *header, struct frame_tag *tag)
-{
-	tag->bunch_id = header->bunch_id;
-	if ((header->daq_info ^ run->daq_info) & SLS_DAQ_STORAGE_CELL && run->daq_info)
-		notes_add(run->notes,
-			  "%s: uses several storage cells, whose pedestals differ; all are treated as one",
-			  run->name.text);
-	run->daq_info = run->daq_info ? run->daq_info : header->daq_info;
-}
-
 static int run_next(struct reader *reader, struct window window, struct frame_tag *tag, gpujob_error *err)
 {
 	struct run *run = (struct run *)reader;
@@ -298,8 +287,10 @@ static int run_next(struct reader *reader, struct window window, struct frame_ta
 		if (port->at < port->records && port->header.number < tag->number)
 			return out_of_order(port, err);
 		port->present = port->at < port->records && port->header.number == tag->number;
-		if (port->present && port->header.packets)
-			read_header(run, &port->header, tag);
+		if (port->present && port->header.packets) {
+			tag->bunch_id = port->header.bunch_id;
+			tag->cell = sls_cell(&run->master.detector, port->header.daq_info);
+		}
 		tag->missing_packets += lost_packets(run, port, window, NULL);
 	}
 	return 1;
@@ -362,6 +353,9 @@ static int find_ends(struct run *run, gpujob_error *err)
 		run->first_number = MIN(run->first_number, port->header.number);
 		run->last_number = MAX(run->last_number, last);
 		run->reader.info.hg0 |= !run->master.detector.moench && port->header.daq_info & SLS_DAQ_HG0;
+		/* The detector's simulator leaves the DAQ info 0. */
+		if (!run->reader.info.cell && port->header.daq_info)
+			run->reader.info.cell = sls_cell(&run->master.detector, port->header.daq_info);
 		any = true;
 	}
 	if (!any)

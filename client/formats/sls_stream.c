@@ -286,8 +286,10 @@ static int stream_next(struct reader *reader, struct window window, struct frame
 			continue;
 		source->holds = false;
 		source->current = is_trustworthy(stream, source);
-		if (source->header.packets)
+		if (source->header.packets) {
 			tag->bunch_id = source->header.bunch_id;
+			tag->cell = sls_cell(&stream->detector, source->header.daq_info);
+		}
 	}
 	for (uint64_t port = 0; port < sls_ports(&stream->detector); port++)
 		tag->missing_packets += lost_packets(stream, port, window);

@@ -235,6 +235,11 @@ int jungfrau_match_darks(struct frames *darks, const struct frames_info *frames,
 	if (own->exposure && frames->exposure && own->hg0 != frames->hg0)
 		return fail(err, -EINVAL, "the %s taken in HG0, but not the %s",
 			    own->hg0 ? "darks were" : "run was", own->hg0 ? "run" : "darks");
+	if (own->cell && frames->cell && own->cell != frames->cell)
+		return fail(err, -EINVAL,
+			    "the darks are from storage cell %u and the run from cell %u, and each cell has "
+			    "its own pedestal",
+			    own->cell - 1, frames->cell - 1);
 	gpujob_error cause;
 	if (same_shape(own->detector, frames->detector))
 		return frames_crop(darks, frames->window, &cause) < 0

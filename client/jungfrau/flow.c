@@ -2,7 +2,9 @@
 
 #include "client/lib/thread.h"
 #include "proto/clock.h"
+#include "proto/error.h"
 
+#include <inttypes.h>
 #include <semaphore.h>
 #include <stdatomic.h>
 
@@ -30,6 +32,7 @@ struct state {
 	struct frame_tag tag;
 	bool peeked; /* the source is at a frame that no batch has yet */
 	bool ended, cut_short;
+	unsigned cell; /* of the frames so far, as in a tag */
 	uint64_t batches, started;
 };
 
@@ -58,10 +61,26 @@ static int peek(struct state *state, gpujob_error *err)
 	return rc == -EAGAIN ? 0 : rc;
 }
 
+static int check_cell(struct state *state, gpujob_error *err)
+{
+	unsigned cell = state->tag.cell;
+	state->cell = state->cell ? state->cell : cell;
+	if (!cell || cell == state->cell || state->flow->any_cells)
+		return 0;
+	return fail(
+		err, -ENOTSUP,
+		"frame %" PRIu64
+		" is from storage cell %u, and earlier ones from cell %u; each cell has its own pedestal, "
+		"so frames of several can only be converted with --raw",
+		state->tag.number, cell - 1, state->cell - 1);
+}
+
 static int add_frame(struct state *state, struct batch *batch, gpujob_error *err)
 {
 	const struct spread *spread = state->flow->spread;
-	int rc = spread_equip(spread, batch, err);
+	int rc = check_cell(state, err);
+	if (rc == 0)
+		rc = spread_equip(spread, batch, err);
 	for (const struct part *part = spread->parts; part < spread->parts + spread->part_count && rc == 0;
 	     part++) {
 		uint16_t *to = (uint16_t *)(batch->data + part->raw) + batch->frames * part->pixels;
@@ -222,6 +241,7 @@ int flow_run(const struct flow *flow, const struct jungfrau_control *control, st
 	static const struct jungfrau_control defaults;
 	control = control ? control : &defaults;
 	struct state state = { .flow = flow, .report = report, .started = clock_now() };
+	state.cell = frames_info(flow->source)->cell;
 	sem_init(&state.finished, 0, 0);
 	ask_caller(&state, control);
 	unsigned count = start_workers(&state, thread_count(flow, control));

@@ -35,7 +35,7 @@ static struct job job_for(const struct jungfrau_processor *processor, const stru
 		job.args[SIGMAS] = gpujob_real(options->sigmas);
 		job.args[WINDOW] = gpujob_integer(options->window);
 	}
-	if (options->statistics)
+	if (processor->counts)
 		job.args[STATISTICS] =
 			gpujob_slice(batch->region, part->statistics + first * STATISTICS_BYTES,
 				     frames * STATISTICS_BYTES);
@@ -107,6 +107,12 @@ static int submit_images(const struct jungfrau_processor *processor, const struc
 	if (processor->spread.images_at.kind)
 		job.args[OUT] = slice_within(processor->spread.images_at,
 					     (batch->first_frame / sum + first) * bytes, images * bytes);
+	if (plan->options.stage_map) {
+		job.args[STAGES] = job.args[OUT];
+		job.args[OUT] =
+			gpujob_slice(batch->region, part->unwanted, images * part->pixels * sizeof(int16_t));
+		return run(&job, "convert_i16", CONVERSION_ARGS, err);
+	}
 	job.args[GAPS] = gpujob_integer(plan->options.gaps);
 	return run(&job, name, expands ? IMAGE_ARGS : sum > 1 ? GAPS : CONVERSION_ARGS, err);
 }

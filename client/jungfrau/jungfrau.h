@@ -116,6 +116,8 @@ struct jungfrau_options {
 	enum jungfrau_fixed { JUNGFRAU_SWITCHING, JUNGFRAU_FIXED_G0, JUNGFRAU_FIXED_G1 } fixed;
 	uint32_t sum; /* frames in an image */
 	bool statistics;
+	bool stage_map; /* images of u8: each word's gain stage, or 3 if it is invalid and 4 if it is masked
+			 */
 
 	bool track; /* clusters always do */
 	double sigmas;
@@ -154,7 +156,8 @@ int jungfrau_processor_new(gpujob *client, const struct frames_info *frames,
 			   gpujob_error *err);
 void jungfrau_processor_free(struct jungfrau_processor *processor); /* NULL is fine */
 
-const char *jungfrau_units(const struct jungfrau_processor *processor); /* "ADU", "keV", "eV" or "photons" */
+/* "ADU", "keV", "eV", "photons" or "gain stages" */
+const char *jungfrau_units(const struct jungfrau_processor *processor);
 
 /* Tracking goes on from one jungfrau_process() to the next. These read it, as f32[rows, columns] in ADU, and
  * start it afresh. */

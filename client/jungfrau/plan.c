@@ -23,6 +23,9 @@ static const char *conflict(const struct jungfrau_options *options)
 		return "raw frames are not converted, summed or tracked";
 	if (product == JUNGFRAU_RAW && options->gaps == JUNGFRAU_INTERP)
 		return "raw words cannot be interpolated";
+	if (options->stage_map && (product != JUNGFRAU_IMAGES || options->sum > 1 || options->geometry ||
+				   options->type || options->plain))
+		return "a map of gain stages is of single frames, and takes no geometry, type or other form";
 	if (product >= JUNGFRAU_SPARSE && (options->sum > 1 || options->geometry || options->type))
 		return "sparse output and clusters take no sum, geometry or type";
 	if (product == JUNGFRAU_SPARSE && !options->photon_energy)
@@ -125,6 +128,8 @@ static enum element element_of(const struct jungfrau_options *options)
 	};
 	if (options->product != JUNGFRAU_IMAGES)
 		return options->product == JUNGFRAU_RAW ? ELEMENT_U16 : ELEMENT_I32;
+	if (options->stage_map)
+		return ELEMENT_U8;
 	if (options->type)
 		return chosen[options->type];
 	if (!options->photon_energy)

@@ -21,6 +21,7 @@ struct run {
 	struct preview *preview;
 	uint16_t *raw_frame;           /* for the preview of lists */
 	struct jungfrau_result result; /* that frames are being added to */
+	int64_t invalid;               /* words, if the processor counts */
 };
 
 static int submit(void *context, struct batch *batch, gpujob_error *err)
@@ -252,7 +253,7 @@ static void add_frame(struct run *run, const struct batch *batch, uint64_t frame
 		result->tag.missing_packets += batch->tags[frame].missing_packets;
 	}
 	_Static_assert(sizeof result->statistics == STATISTICS_BYTES, "as the kernels write them");
-	for (uint64_t i = 0; run->processor->plan.options.statistics && i < spread->part_count; i++) {
+	for (uint64_t i = 0; run->processor->counts && i < spread->part_count; i++) {
 		struct jungfrau_statistics own, *all = &result->statistics;
 		memcpy(&own, batch->data + spread->parts[i].statistics + frame * sizeof own, sizeof own);
 		all->g1 += own.g1;
@@ -305,6 +306,7 @@ static int deliver(void *context, struct batch *batch, gpujob_error *err)
 				  sum);
 		run->report->results += !result->vetoed;
 		run->report->entries += result->rows;
+		run->invalid += result->statistics.invalid;
 		result->frames = 0;
 		item++;
 	}
@@ -327,17 +329,24 @@ static unsigned default_threads(const struct run *run)
 			     MIN(wanted, MEMORY_FOR_MORE_THREADS / run->processor->spread.batch_bytes));
 }
 
-static void warn_of_stages(const struct jungfrau_processor *processor, struct notes *notes)
+static void warn_of_stages(const struct run *run)
 {
-	static const char *const names[] = { NULL, "G0",        "G1",        "G0 and G1",
-					     "G2", "G0 and G2", "G1 and G2", "any stage" };
-	bool only_g0 = processor->plan.options.product == JUNGFRAU_CLUSTERS && !processor->has_gain;
-	unsigned lacking = processor->stages_lacking & (only_g0 ? 1 : 7);
-	if (lacking)
-		notes_add(notes,
-			  "there are no darks or pedestals for %s, so pixels that are in those stages get "
-			  "wrong values",
-			  names[lacking]);
+	const struct jungfrau_processor *processor = run->processor;
+	const char *stages =
+		(const char *[]){ NULL, "G1", "G2", "G1 and G2" }[processor->stages_lacking >> 1];
+	if (processor->stages_lacking & 1)
+		notes_add(&run->report->notes, "the pedestals are all 0, so nothing is subtracted");
+	if (stages && run->invalid)
+		notes_add(
+			&run->report->notes,
+			"there are no darks or pedestals for %s, so words there are %s; the run has %" PRId64
+			" invalid word%s",
+			stages, processor->plan.options.plain ? "given as 0" : "marked as invalid",
+			run->invalid, run->invalid == 1 ? "" : "s");
+	else if (stages && !processor->counts && processor->has_gain)
+		notes_add(&run->report->notes,
+			  "there are no darks or pedestals for %s, so clusters leave out words there",
+			  stages);
 }
 
 static int open_sink(struct run *run, const struct frames_info *info, gpujob_error *err)
@@ -388,7 +397,6 @@ int jungfrau_process(struct jungfrau_processor *processor, struct frames *frames
 	if (memcmp(&info->window, &processor->spread.window, sizeof info->window) != 0)
 		return fail(err, -EINVAL,
 			    "these frames show other pixels than those that the constants were prepared for");
-	warn_of_stages(processor, &report->notes);
 	choose_places(processor, info, sink, control);
 
 	struct run run = { processor, sink, report, .writer = { processor, info, sink, NULL } };
@@ -404,8 +412,9 @@ int jungfrau_process(struct jungfrau_processor *processor, struct frames *frames
 					   submit,
 					   pack,
 					   deliver,
-					   NULL };
+					   .any_cells = processor->plan.options.product == JUNGFRAU_RAW };
 		rc = flow_run(&flow, control, report, err);
+		warn_of_stages(&run);
 	}
 	bool stopped = rc == -EINTR && report->frames && !run.result.frames;
 	if (run.format && (rc == 0 || stopped))

@@ -46,6 +46,9 @@ static void lay_out_images(struct jungfrau_processor *processor)
 		part->image_bytes = piece_bytes(plan, part);
 		bool raw = plan->options.product == JUNGFRAU_RAW;
 		part->out = raw ? part->raw : spread_reserve(spread, processor->images * part->image_bytes);
+		if (plan->options.stage_map)
+			part->unwanted =
+				spread_reserve(spread, processor->images * part->pixels * sizeof(int16_t));
 	}
 }
 
@@ -59,7 +62,7 @@ static void lay_out_batch(struct jungfrau_processor *processor)
 	if (!plan->lists)
 		lay_out_images(processor);
 	for (struct part *part = spread->parts; part < spread->parts + spread->part_count; part++) {
-		if (plan->options.statistics)
+		if (processor->counts)
 			part->statistics = spread_reserve(spread, frames * STATISTICS_BYTES);
 		if (plan->lists) {
 			part->counts = spread_reserve(spread, frames * 2 * sizeof(uint32_t));
@@ -101,6 +104,29 @@ static int survey(struct jungfrau_processor *processor, const struct jungfrau_ca
 		}
 		processor->stages_lacking |= any ? 0 : 1U << stage;
 	}
+	return 0;
+}
+
+/* The kernels mark the words of G1 or G2 if that has no pedestal. Without G0's, nearly nothing would be left.
+ */
+static int check_stages(struct jungfrau_processor *processor, const struct jungfrau_calibration *calibration,
+			gpujob_error *err)
+{
+	const struct jungfrau_options *options = &processor->plan.options;
+	unsigned lacking = processor->stages_lacking;
+	processor->counts = options->statistics || (lacking && options->product == JUNGFRAU_IMAGES);
+	/* Pedestals that are 0 in every stage come from no darks: someone wants nothing subtracted. */
+	bool any = false;
+	for (uint64_t i = 0;
+	     lacking & 1 && !any && i < JUNGFRAU_STAGES * window_pixels(processor->spread.window); i++)
+		any = calibration->mean[i] != 0;
+	if (any)
+		return fail(err, -ENODATA,
+			    "there are no darks or pedestals for G%d; give some that were taken in it%s",
+			    (int)source_stage(options, 0),
+			    options->fixed ? "" : ", or --fixed-gain if the detector was held in G1");
+	if (lacking && options->veto_switched)
+		return fail(err, -ENODATA, "a veto on pixels in G1 and G2 needs darks or pedestals for both");
 	return 0;
 }
 
@@ -161,6 +187,7 @@ static int upload(const struct jungfrau_processor *processor, const struct jungf
 		gpujob_all(part->table),
 		gpujob_real(options->photon_energy),
 		gpujob_slice(region, MASK_AT * pixels, pixels),
+		gpujob_integer(processor->stages_lacking & ~1U),
 	};
 	int rc = part_run(spread, part, "prepare", args, sizeof args / sizeof *args, err);
 	if (rc == 0 && options->track) {
@@ -263,9 +290,11 @@ static int build(struct jungfrau_processor *processor, gpujob *client, const str
 	int rc = spread_init(&processor->spread, client, frames, cut_for(&processor->plan), err);
 	if (rc < 0)
 		return rc;
-	lay_out_batch(processor);
 	processor->has_gain = !raw && calibration->gain;
 	rc = survey(processor, calibration, err);
+	if (rc == 0)
+		rc = check_stages(processor, calibration, err);
+	lay_out_batch(processor);
 	if (rc == 0 && !raw)
 		rc = make_tables(processor, calibration, err);
 	return rc == 0 && options->geometry ? share_origins(processor, err) : rc;
@@ -311,6 +340,8 @@ void jungfrau_processor_free(struct jungfrau_processor *processor)
 
 const char *jungfrau_units(const struct jungfrau_processor *processor)
 {
+	if (processor->plan.options.stage_map)
+		return "gain stages";
 	if (!processor->has_gain)
 		return "ADU";
 	if (processor->plan.options.product == JUNGFRAU_CLUSTERS)

@@ -12,7 +12,8 @@ struct jungfrau_processor {
 	struct spread spread;
 	bool has_gain;
 	unsigned stages_lacking; /* a bit for each that has no pedestal */
-	uint16_t *mask;          /* of the frames, in NeXus' bits */
+	bool counts;    /* the kernels give statistics, for the caller or to say what those stages cost */
+	uint16_t *mask; /* of the frames, in NeXus' bits */
 
 	uint64_t images;    /* that a batch has room for */
 	uint64_t assembled; /* where the images of ROUTE_ASSEMBLE lie in a batch */

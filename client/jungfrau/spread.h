@@ -17,8 +17,9 @@ struct part {
 
 	gpujob_memory *table, *track, *rms, *sums[2];
 	uint64_t image_bytes; /* of its piece of an image, as the first kernel leaves it */
-	uint64_t raw, out, statistics,
-		counts; /* where these lie in a batch's memory, each for all its frames */
+	/* Where these lie in a batch's memory, each for all its frames. A map of stages leaves values
+	 * unwanted. */
+	uint64_t raw, out, statistics, counts, unwanted;
 };
 
 struct batch {

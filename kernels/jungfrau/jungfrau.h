@@ -22,7 +22,7 @@ enum {
 	CALIBRATE_MAX_RMS,
 	CALIBRATE_HG0,
 };
-enum { PREPARE_PEDESTAL, PREPARE_GAIN, PREPARE_TABLE, PREPARE_PHOTON_ENERGY, PREPARE_MASK };
+enum { PREPARE_PEDESTAL, PREPARE_GAIN, PREPARE_TABLE, PREPARE_PHOTON_ENERGY, PREPARE_MASK, PREPARE_LACKING };
 enum { DRIFT_TABLE, DRIFT_TRACK, DRIFT_OUT };
 
 /* Sums, images and sparse output begin with the parameters of conversion, and clusters with most of them. */

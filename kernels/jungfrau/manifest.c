@@ -17,6 +17,8 @@ static const char *check_calibrate(const struct kernel_call *call)
 /* Within these limits 1 / photon_energy is a normal f32. */
 static const char *check_prepare(const struct kernel_call *call)
 {
+	if (call->args[PREPARE_LACKING].integer & ~6)
+		return "lacking must be 0, 2 for G1, 4 for G2 or 6 for both";
 	double energy = call->args[PREPARE_PHOTON_ENERGY].real;
 	if (energy == 0 || (energy >= 1e-37 && energy <= 1e37))
 		return NULL;
@@ -331,6 +333,7 @@ static const struct kernel kernels[] = {
 			[PREPARE_TABLE] = ARRAY("table", "f32", WRITE, "6,pixels", "the table"),
 			[PREPARE_PHOTON_ENERGY] = SCALAR("photon_energy", "f64", "keV per photon; 0 gives energies in keV"),
 			[PREPARE_MASK] = OPTIONAL("mask", "u8", READ, "pixels", "non-zero masks a pixel"),
+			[PREPARE_LACKING] = SCALAR("lacking", "u8", "2 if G1 had no darks, 4 if G2, 6 if both"),
 		},
 		.dims = { "pixels" },
 		.check = check_prepare,

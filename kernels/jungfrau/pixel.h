@@ -8,7 +8,7 @@
 #include "kernels/simd.h"
 
 /* The table has a row of pedestals for each stage, then a row of scales for each. A masked pixel has NaN
- * for its scales. */
+ * for its scales, and the others have NaN for the pedestal of a stage without darks. */
 enum { TABLE_PEDESTAL = 0, TABLE_SCALE = STAGES, TABLE_ROWS = 2 * STAGES };
 
 /* The NaN that a GPU's arithmetic produces, and the only one that these kernels write. */
@@ -60,6 +60,9 @@ KERNEL_INLINE void prepare_pixel(const struct kernel_call *call, uint64_t i)
 	}
 	for (int r = 0; r < TABLE_ROWS; r++)
 		good = good && isfinite(column[r]);
+	for (int s = 1; s < STAGES; s++)
+		if (call->args[PREPARE_LACKING].integer >> s & 1)
+			column[TABLE_PEDESTAL + s] = float_of_bits(NO_VALUE_BITS);
 	for (int r = 0; r < TABLE_ROWS; r++)
 		table[r * pixels + i] = good              ? column[r]
 					: r < TABLE_SCALE ? 0.0F
@@ -148,7 +151,7 @@ KERNEL_INLINE simd_f32 of_own_stage(const struct pixels *pixels, int first_row)
 	return simd_select_f32(pixels->word > WORD_ADC, switched, stage[0]);
 }
 
-/* In keV or photons, as the table was prepared; NaN for a masked pixel. */
+/* In keV or photons, as the table was prepared; NaN for a masked pixel or a stage without a pedestal. */
 KERNEL_INLINE simd_f32 pixel_value(const struct pixels *pixels)
 {
 	return (pixel_reading(pixels) - of_own_stage(pixels, TABLE_PEDESTAL)) *
@@ -273,7 +276,11 @@ KERNEL_INLINE simd_i32 pixel_stage(const struct pixels *pixels, simd_f32 value, 
 	if (pixels->words == WORDS_ANY)
 		stage = simd_select_i32(word_invalid(pixels->word, saturated), simd_all_i32(MAP_INVALID),
 					stage);
-	return simd_select_i32(simd_is_nan(value), simd_all_i32(MAP_MASKED), stage);
+	stage = simd_select_i32(simd_is_nan(value), simd_all_i32(MAP_MASKED), stage);
+	if (pixels->words == WORDS_ORDINARY)
+		return stage;
+	simd_i32 uncalibrated = (pixels->word > WORD_ADC) & simd_is_nan(of_own_stage(pixels, TABLE_PEDESTAL));
+	return simd_select_i32(uncalibrated, simd_all_i32(MAP_INVALID), stage);
 }
 
 enum {
@@ -307,11 +314,11 @@ KERNEL_INLINE void tally_pixels(struct tally *tally, const struct pixels *pixels
 	if (pixels->words != WORDS_ORDINARY) {
 		tally->counts[STATISTIC_G1] += (stage == 1) & 1;
 		tally->counts[STATISTIC_G2] += (stage == 2) & 1;
+		tally->counts[STATISTIC_INVALID] += (stage == MAP_INVALID) & 1;
 	}
 	if (pixels->words == WORDS_ANY) {
 		simd_i32 is_saturated = (pixels->word == saturated) & simd_is_number(value);
 		tally->counts[STATISTIC_SATURATED] += is_saturated & 1;
-		tally->counts[STATISTIC_INVALID] += (stage == MAP_INVALID) & 1;
 		value = simd_select_f32(is_saturated | (stage == MAP_INVALID), simd_all_f32(NAN), value);
 	}
 	simd_i32 rounded = output_of(simd_keep(simd_is_number(value), value), OUTPUT_I32);

@@ -33,12 +33,13 @@ def write_run(
     numbers: Sequence[int] = (),
     lost: Mapping[tuple[int, int], Sequence[int] | None] = {},
     per_file: int = 10000,
-    daq_info: int = 0xF00,
+    daq_info: Sequence[int] = (0xF00,),
     master: Mapping[str, object] = {},
 ) -> Path:
     """Returns the master file. With `corner`, the frames are a region of interest that starts there.
 
     `lost` maps (port, frame number) to packets that were not caught, or to None if there is no record.
+    The frames take turns at the values of `daq_info`.
     """
     numbers = numbers or range(1, len(frames) + 1)
     (top, left), (rows, columns) = corner or (0, 0), frames.shape[1:]
@@ -50,7 +51,8 @@ def write_run(
             missing = lost.get((index, number), ())
             if missing is not None and pixels.size:
                 caught = sum(1 << k for k in range(port[0] // 4) if k not in missing)
-                fields = (number, 100, caught.bit_count(), 7000 + number, 0, daq_info, 3, 2)
+                info = daq_info[(number - numbers[0]) % len(daq_info)]
+                fields = (number, 100, caught.bit_count(), 7000 + number, 0, info, 3, 2)
                 header = struct.pack("<QIIQQ8xI2xBB", *fields) + caught.to_bytes(64, "little")
                 records.append(header + pixels.tobytes())
         for first in range(0, len(records), per_file):

@@ -122,10 +122,64 @@ def test_a_gain_file_for_each_module(daemon, run, tmp_path):
     assert "has 4 modules, so give one gain file for each" in gpuctl(*line, status=1).stderr
 
 
-def test_named_stages_and_missing_ones(daemon, run):
+def test_named_stages_and_missing_ones(daemon, run, tmp_path):
     out = convert_h5(daemon, *run.line[:3], "--stages", "skip:80,g0:40")
     same(out["data"], convert(daemon, *run.line[:3]))
-    assert "no darks or pedestals for G1 and G2" in out["stderr"]
+    assert out["stderr"] == ""
+    line = ["jungfrau", "convert", *run.line[:3], "-o", tmp_path / "o.h5", "--socket", daemon]
+    assert "no darks or pedestals for G0" in gpuctl(*line, "--stages", "g1:40,g2:40,skip:40", status=1).stderr
+    line += [*run.line[3:], *PHOTONS, "--stages", "skip:80,g0:40", "--veto-switched", 1]
+    assert "needs darks or pedestals for both" in gpuctl(*line, status=1).stderr
+
+
+@pytest.mark.parametrize("saved", [False, True])
+def test_words_of_a_stage_without_darks_are_invalid(any_daemon, run, tmp_path, saved):
+    frames = run.frames[:4].copy()
+    frames[1, 5, 5:8], frames[2, 3, 4], frames[3, 20, 9] = 0xC000 + 900, 0xC000 + 900, 0x4000 + 900
+    np.save(tmp_path / "raw.npy", frames)
+    np.save(tmp_path / "darks.npy", np.concatenate(run.darks[:2]))
+    line = [tmp_path / "raw.npy", "--darks", tmp_path / "darks.npy"]
+    if saved:
+        gpuctl("jungfrau", "calibrate", line[2], "-o", tmp_path / "p.h5", "--socket", any_daemon)
+        line[1:] = ["--pedestal", tmp_path / "p.h5"]
+    stages = np.where(np.isnan(run.values[:4]), 4, frames >> 14)
+    values = (frames & 0x3FFF) - np.where(stages, run.mean[1], run.mean[0]).astype("f4")
+
+    out = convert_h5(any_daemon, *line)
+    same(out["data"], np.where(stages < 3, values, np.nan))
+    assert "for G2, so words there are marked as invalid; the run has 3 invalid words" in out["stderr"]
+    out = convert_h5(any_daemon, *line, "--stage-map", "--statistics")
+    same(out["data"], stages)
+    same([out["invalid_pixels"], out["g1_pixels"], out["g2_pixels"]], [[0, 3, 0, 0], [0, 0, 0, 1], [0] * 4])
+
+
+def test_a_map_of_stages(daemon, sim):
+    stages = np.where(sim.mask, 4, np.minimum(sim.raw >> 14, 2))
+    out = convert_h5(daemon, *sim.arguments(), "--stage-map")["data"]
+    assert out.dtype == np.uint8
+    assert np.array_equal(out, stages)
+
+
+def test_several_storage_cells_are_only_assembled(daemon, run, tmp_path):
+    master = write_run(tmp_path, run.frames, daq_info=[0xF00, 0], **FOUR_MODULES)
+    rest = ["-o", tmp_path / "o.h5", "--socket", daemon]
+    said = "frame 2 is from storage cell 0, and earlier ones from cell 15"
+    assert said in gpuctl("jungfrau", "calibrate", master, *rest, status=1).stderr
+    assert said in gpuctl("jungfrau", "convert", master, *run.line[1:], *rest, status=1).stderr
+    np.save(tmp_path / "darks.npy", run.darks[0])
+    rest += ["--darks", tmp_path / "darks.npy"]
+    with receiver() as source, running("jungfrau", "convert", source.address, *rest) as process:
+        source.await_subscriber()
+        for number, info in ((1, 0xF00), (2, 0)):
+            source.send(0, stream_header(number, run.frames[0], detSpec3=info), run.frames[0])
+        assert said in finish(process, 1)
+    assert not (tmp_path / "o.h5").exists()
+    same(convert_h5(None, master, "--raw")["data"], run.frames)
+
+
+def test_a_run_without_daq_info_fits_any_darks(daemon, run, tmp_path):
+    master = write_run(tmp_path, run.frames, daq_info=[0], **FOUR_MODULES)
+    same(convert(daemon, master, *run.line[1:], *PHOTONS, "--dtype", "f32"), run.values)
 
 
 def test_darks_from_a_stream(daemon, run, tmp_path):
@@ -147,7 +201,8 @@ def test_darks_that_do_not_fit_the_run(run, tmp_path):
         ).stderr
 
     assert "darks do not cover the run" in said(corner=(501, 1010))
-    assert "darks were taken in HG0" in said(daq_info=0xF01)
+    assert "darks were taken in HG0" in said(daq_info=[0xF01])
+    assert "darks are from storage cell 2 and the run from cell 15" in said(daq_info=[0x200])
     assert "exposed for 20 us and the run for 10 us" in said(master={"Exptime": "20us"})
 
 
@@ -396,6 +451,7 @@ def test_wrong_hdf5_constants(sim, tmp_path):
         ("convert r --darks d --pedestal p -o o.h5", "either --darks FILE or --pedestal"),
         ("convert r --raw --darks d -o o.h5", "--raw takes no darks"),
         ("convert r --raw --sum 2 -o o.h5", "not converted, summed or tracked"),
+        ("convert r --darks d --stage-map --sum 2 -o o.h5", "is of single frames"),
         ("convert r --darks d --sparse -o o.h5", "needs the photon energy"),
         ("convert r --darks d --statistics -o o.npy", "must end in .h5 for"),
         ("convert r --darks d --sigmas 3 -o o.h5", "only for tracking"),

@@ -31,7 +31,8 @@ static float *prepare(const struct detector *detector)
 	struct kernel_call call = { .args = { [PREPARE_PEDESTAL].data = detector->pedestal,
 					      [PREPARE_GAIN].data = detector->gain,
 					      [PREPARE_PHOTON_ENERGY].real = detector->photon_energy,
-					      [PREPARE_MASK].data = detector->mask },
+					      [PREPARE_MASK].data = detector->mask,
+					      [PREPARE_LACKING].integer = detector->lacking },
 				    .dims = { detector->pixels } };
 	float *table = trial("jungfrau.prepare", call, NULL, F32).args[PREPARE_TABLE].data;
 	cr_assert_arr_eq(table, table_of(detector), 6 * detector->pixels * sizeof *table);
@@ -97,6 +98,13 @@ JungfrauTest(convert, takes_every_word)
 	detector.mask = NULL;
 	detector.photon_energy = 0;
 	convert_in_every_mode(&detector, 1);
+}
+
+JungfrauTest(convert, marks_and_counts_the_words_of_a_stage_without_darks)
+{
+	struct detector detector = random_detector(3, 999, 10);
+	for (detector.lacking = 2; detector.lacking <= 6; detector.lacking += 2)
+		convert_in_every_mode(&detector, 3);
 }
 
 JungfrauTest(convert, finds_a_lone_special_word_among_switched_ones)
@@ -294,6 +302,7 @@ Test(any_kernel, refuses_unusable_parameters_by_name)
 		{ "jungfrau.calibrate", "max_rms", ARG(CALIBRATE_MAX_RMS, real, -1) },
 		{ "jungfrau.calibrate", "hg0", ARG(CALIBRATE_HG0, integer, 2) },
 		{ "jungfrau.prepare", "photon_energy", ARG(PREPARE_PHOTON_ENERGY, real, -12.4) },
+		{ "jungfrau.prepare", "lacking", ARG(PREPARE_LACKING, integer, 1) },
 		{ "jungfrau.prepare", "photon_energy", ARG(PREPARE_PHOTON_ENERGY, real, 1e-300) },
 		{ "jungfrau.prepare", "photon_energy", ARG(PREPARE_PHOTON_ENERGY, real, 1e300) },
 		{ "jungfrau.convert_f32", "plain", ARG(CONVERT_PLAIN, integer, 2) },

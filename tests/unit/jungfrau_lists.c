@@ -85,8 +85,8 @@ static void model_values(const struct kernel_call *call, const uint16_t *raw, co
 		float pedestal = stage ? table[stage * pixels + i] : float_of(bits_of(table[i]) ^ track[i]);
 		float value =
 			((float)(raw[i] % 16384) - pedestal) * (gains ? table[(3 + stage) * pixels + i] : 1);
-		picture->usable[i] =
-			!isnan(table[3 * pixels + i]) && (gains ? !model_invalid(call, raw[i]) : stage == 0);
+		picture->usable[i] = !isnan(table[3 * pixels + i]) &&
+				     (gains ? !model_invalid(call, raw[i]) && !isnan(pedestal) : stage == 0);
 		picture->values[i] = picture->usable[i] ? value : 0;
 	}
 }

@@ -45,6 +45,8 @@ float *table_of(const struct detector *detector)
 				(float)(1 / (detector->photon_energy == 0 ? 1 : detector->photon_energy)) /
 				(detector->gain ? (float)detector->gain[at] : 1);
 			masked |= !isfinite(table[at]) || !isfinite(table[3 * pixels + at]);
+			if (detector->lacking >> at / pixels & 1)
+				table[at] = float_of(NO_VALUE);
 		}
 		for (size_t row = 0; masked && row < 6; row++)
 			table[row * pixels + i] = row < 3 ? 0 : float_of(NO_VALUE);
@@ -55,6 +57,7 @@ float *table_of(const struct detector *detector)
 struct kernel_call conversion_call(size_t frames, size_t pixels, uint32_t one_in)
 {
 	struct detector detector = random_detector(frames, pixels, one_in);
+	detector.lacking = rig_random(3) ? 0 : 2 * (1 + (int)rig_random(3));
 	return (struct kernel_call){ .args = { [CONVERT_TABLE].data = table_of(&detector),
 					       [CONVERT_RAW].data = detector.raw,
 					       [CONVERT_RMS].data = detector.rms },
@@ -156,13 +159,15 @@ void model_frame(const struct kernel_call *call, size_t pixels, size_t frame, en
 	for (size_t i = 0; i < pixels; i++) {
 		unsigned word = ((const uint16_t *)call->args[CONVERT_RAW].data)[frame * pixels + i];
 		size_t stage = stage_of_code[word >> 14];
-		bool masked = isnan(table[3 * pixels + i]), invalid = model_invalid(call, word);
-		bool saturated = word == saturated_word;
+		bool masked = isnan(table[3 * pixels + i]),
+		     uncalibrated = stage && isnan(table[stage * pixels + i]);
+		bool invalid = uncalibrated || model_invalid(call, word);
+		bool saturated = !uncalibrated && word == saturated_word;
 		float pedestal = model_tracking(call, i, word, masked);
 		float value = ((float)(word % 16384) - (stage ? table[stage * pixels + i] : pedestal)) *
 			      table[(3 + stage) * pixels + i];
 
-		if (masked || (invalid && !plain))
+		if (masked || uncalibrated || (invalid && !plain))
 			set_element(out, type, i, plain ? 0 : model_round(NAN, type, true));
 		else
 			set_element(out, type, i,

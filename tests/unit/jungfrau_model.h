@@ -12,6 +12,7 @@ struct detector {
 	double *gain;
 	uint8_t *mask;
 	uint16_t *raw;
+	int lacking; /* a bit for each stage without darks */
 };
 
 struct detector random_detector(size_t frames, size_t pixels, uint32_t one_in);

@@ -8,6 +8,7 @@ enum {
 	OPTION_SPECIAL,
 	OPTION_SUM,
 	OPTION_STATISTICS,
+	OPTION_STAGE_MAP,
 	OPTION_RAW,
 	OPTION_GEOMETRY,
 	OPTION_ORIGINS,
@@ -44,6 +45,7 @@ static int run_command(const struct call *call)
 	options.plain = plain;
 	options.track = call_text(call, OPTION_TRACK);
 	options.statistics = call_text(call, OPTION_STATISTICS);
+	options.stage_map = call_text(call, OPTION_STAGE_MAP);
 	options.gaps = gaps;
 	options.turns = (uint32_t)turns;
 	for (int option = OPTION_GEOMETRY; option <= OPTION_TURNS; option++)
@@ -54,7 +56,8 @@ static int run_command(const struct call *call)
 static const struct command_option option_table[] = {
 	PROCESSING_ROWS("a compressed NeXus file (.h5), a .npy array, or a .png picture of the frames' sum",
 			2, 100),
-	[OPTION_TRACK] = { .name = "track", .help = "follow the drift of the G0 pedestal" },
+	[OPTION_TRACK] = { .name = "track",
+			   .help = "follow the drift of the G0 pedestal; a .h5 output gets its map" },
 	[OPTION_ENERGY] = { .name = "photon-energy", "KEV", "count photons of this energy" },
 	[OPTION_DTYPE] = { .name = "dtype",
 			   "f32|i16|i32",
@@ -67,6 +70,9 @@ static const struct command_option option_table[] = {
 	[OPTION_SUM] = { .name = "sum", "N", "add up every N frames" },
 	[OPTION_STATISTICS] = { .name = "statistics",
 				.help = "record each image's maximum, total and special pixels" },
+	[OPTION_STAGE_MAP] = { .name = "stage-map",
+			       .help = "give each pixel's gain stage instead: 0, 1, 2, 3 if invalid, 4 if "
+				       "masked" },
 	[OPTION_RAW] = { .name = "raw", .help = "only put the frames together; do not convert them" },
 	[OPTION_GEOMETRY] = { .name = "geometry",
 			      .help = "make true-to-scale images; the next three imply it" },
