@@ -6,9 +6,11 @@
 #include "proto/error.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { USER_BIT = 1 };
+enum { IMPOSSIBLE_GAIN = 1000 }; /* ADU/keV; HG0 has about 100, and pedestals in G0 are over 2,000 */
 
 static const unsigned one_map[] = { 1, 0 }, stage_maps[] = { 3, 4, 6, 0 };
 
@@ -83,6 +85,15 @@ static bool has_dataset(const char *path, const char *name)
 	return h5_layout(path, name, &layout, NULL) == 0;
 }
 
+/* Gains and pedestals have the same layout, so only their values show that one was given for the other. */
+static bool mostly_within(const double *map, uint64_t pixels, double low, double high)
+{
+	uint64_t count = 0;
+	for (uint64_t i = 0; i < pixels; i++)
+		count += map[i] > low && map[i] < high;
+	return count > pixels / 2;
+}
+
 static int load_pedestal(const struct jungfrau_files *files, const struct frames_info *frames, bool hg0,
 			 struct jungfrau_calibration *calibration, gpujob_error *err)
 {
@@ -97,6 +108,10 @@ static int load_pedestal(const struct jungfrau_files *files, const struct frames
 		return rc;
 	}
 	rc = load_stages(path, "pedestal", means_name, frames, hg0, &calibration->mean, err);
+	uint64_t pixels = window_pixels(frames->window);
+	if (rc >= 0 && mostly_within(calibration->mean + pixels, pixels, -INFINITY, 0))
+		return fail(err, -EINVAL, "%s: is a gain file, not a pedestal file: its G1 map is negative",
+			    path_label(path).text);
 	if (rc >= 0 && has_dataset(path, rms_name))
 		rc = load_stages(path, "rms", rms_name, frames, hg0, &calibration->rms, err);
 	if (rc >= 0 && has_dataset(path, mask_name))
@@ -108,7 +123,8 @@ static int load_gain_file(const char *path, const struct frames_info *frames, bo
 			  gpujob_error *err)
 {
 	int maps = load_stages(path, "gain", means_name, frames, hg0, gain, err);
-	if (maps >= 0 && has_dataset(path, rms_name))
+	if (maps >= 0 && (has_dataset(path, rms_name) ||
+			  mostly_within(*gain, window_pixels(frames->window), IMPOSSIBLE_GAIN, INFINITY)))
 		return fail(err, -EINVAL, "%s: is a pedestal file, not a gain file", path_label(path).text);
 	if (hg0 && maps == JUNGFRAU_STAGES)
 		return fail(

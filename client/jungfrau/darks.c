@@ -153,6 +153,18 @@ static int finish(const struct darks *darks, bool hg0, struct jungfrau_calibrati
 	return rc;
 }
 
+static void warn_of_mask(const struct jungfrau_calibration *calibration, struct notes *notes)
+{
+	uint64_t pixels = calibration->shape.rows * calibration->shape.columns, bad = 0;
+	for (uint64_t i = 0; i < pixels; i++)
+		bad += calibration->mask[i] > 1; /* bit 0 is the user's */
+	if (bad > pixels / 2)
+		notes_add(notes,
+			  "the darks mask %" PRIu64 " of %" PRIu64
+			  " pixels; were they taken without beam or light?",
+			  bad, pixels);
+}
+
 static int prepare(struct darks *darks, gpujob *client, const struct frames_info *info, gpujob_error *err)
 {
 	struct spread *spread = &darks->spread;
@@ -214,6 +226,8 @@ int jungfrau_calibrate(gpujob *client, struct frames *source, const struct jungf
 			rc = check_counts(&darks, calibration->darks, &report->notes, err);
 		if (rc == 0)
 			rc = finish(&darks, options->hg0 || info->hg0, calibration, err);
+		if (rc == 0)
+			warn_of_mask(calibration, &report->notes);
 		spread_free(&darks.spread);
 		free(darks.counts);
 		if (rc != -ENOTRECOVERABLE || info->live || attempt == ATTEMPTS)

@@ -206,6 +206,11 @@ def test_darks_that_do_not_fit_the_run(run, tmp_path):
     assert "exposed for 20 us and the run for 10 us" in said(master={"Exptime": "20us"})
 
 
+def test_darks_with_beam_are_questioned(daemon, sim):
+    out = convert_h5(daemon, sim.folder / "raw.npy", "--darks", sim.folder / "raw.npy")
+    assert f"the darks mask {np.count_nonzero(out['pixel_mask'])} of {sim.mask.size} pixels" in out["stderr"]
+
+
 def test_a_module_without_darks_is_masked(daemon, run, tmp_path):
     lost = {(3, number): None for number in range(1, 41)}
     dark = write_run(tmp_path, run.darks[0], lost=lost, **FOUR_MODULES)
@@ -442,6 +447,8 @@ def test_wrong_hdf5_constants(sim, tmp_path):
     assert "not an array of numbers" in said("gain", gains="text")
     assert "wrong shape for the pedestal" in said("pedestal", gains=sim.gain[:, 1:])
     assert "is a pedestal file" in said("gain", gains=sim.pedestal, gainsRMS=sim.pedestal)
+    assert "is a pedestal file" in said("gain", gains=sim.pedestal)
+    assert "is a gain file" in said("pedestal", gains=sim.gain)
 
 
 @pytest.mark.parametrize(
