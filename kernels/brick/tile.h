@@ -8,6 +8,9 @@
 #ifdef __CUDACC__
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#elif defined(KERNEL_SANITIZED)
+#define UNROLLED
+#define ROLLED
 #else
 #define UNROLLED _Pragma("GCC unroll 32")
 #define ROLLED _Pragma("GCC unroll 1")

@@ -283,7 +283,8 @@ static int run_beside_daemon(void *context, const char *socket)
 			fprintf(stderr, "gpujob-bench: chaos: %s\n", errors[i].message);
 		passed &= !errors[i].code;
 	}
-	return passed ? EXIT_SUCCESS : EXIT_FAILURE;
+	_exit(passed ? EXIT_SUCCESS
+		     : EXIT_FAILURE); /* a fork of a process with threads may run no exit handlers */
 }
 
 /* The tests' plugin, which a build tree has and an installation has not. */
