@@ -84,6 +84,8 @@ void queue_rung(uint64_t handle)
 		return;
 	if (!bell_drain(object->queue->bell))
 		worker_unwatch(object->queue->bell);
+	else if (object->queue->state == QUEUE_ASLEEP)
+		share_note_light(object->queue, clock_now());
 	queue_wake(object->queue);
 }
 

@@ -38,9 +38,10 @@ struct queue {
 	int bell;
 
 	uint64_t committed, taken, submitted;
-	bool closed;      /* `submitted` is final */
-	bool abandoned;   /* its client is gone, so no gate will open */
-	uint16_t notices; /* for the next verdict */
+	uint64_t next_look; /* at the client's counter */
+	bool closed;        /* `submitted` is final */
+	bool abandoned;     /* its client is gone, so no gate will open */
+	uint16_t notices;   /* for the next verdict */
 
 	enum queue_state state;
 	uint64_t idle_since; /* 0 if the last look found work */

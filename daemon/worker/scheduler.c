@@ -111,9 +111,13 @@ static bool save_batch(struct queue *queue, uint64_t now)
 static bool serve_queue(struct queue *queue, uint64_t *now)
 {
 	uint64_t known = queue->submitted;
-	queue_refresh(queue);
+	if (*now >= queue->next_look)
+		queue_refresh(queue);
 	if (queue->submitted != known)
 		*now = clock_now(); /* so that no job starts before it was submitted */
+	/* Each look takes the counter out of the cache of a client that is in full flow. */
+	if (queue->submitted > known + 1)
+		queue->next_look = *now + RING_SPIN;
 
 	bool moved = take_jobs(queue, *now);
 	moved |= save_batch(queue, *now);

@@ -20,7 +20,7 @@ struct share {
 static LIST_HEAD(, share) shares;
 static uint64_t pace; /* the clock of the client that went last, as it started */
 
-/* The two latest clients that were behind the pace, newest first. */
+/* The two latest clients that were behind the pace or asleep, newest first. */
 static struct {
 	uint64_t owner, at;
 } light[2];
@@ -52,6 +52,14 @@ void share_leave(struct queue *queue)
 	free(queue->share);
 }
 
+void share_note_light(const struct queue *queue, uint64_t now)
+{
+	if (light[0].owner != queue->share->owner)
+		light[1] = light[0];
+	light[0].owner = queue->share->owner;
+	light[0].at = now;
+}
+
 void share_demand(struct queue *queue, uint64_t now)
 {
 	struct share *share = queue->share;
@@ -59,10 +67,7 @@ void share_demand(struct queue *queue, uint64_t now)
 	if (share->clock >= pace)
 		return;
 	share->clock = pace;
-	if (light[0].owner != share->owner)
-		light[1] = light[0];
-	light[0].owner = share->owner;
-	light[0].at = now;
+	share_note_light(queue, now);
 }
 
 bool share_goes_before(const struct queue *a, const struct queue *b)

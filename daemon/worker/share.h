@@ -23,3 +23,6 @@ bool share_must_be_brief(const struct queue *queue, uint64_t now);
 
 /* Whether two other clients have a task ready too. With so many behind, what helps them is speed. */
 bool share_is_crowded(const struct queue *queue);
+
+/* For a client that wants less than its share, even before any other is there to hold it up. */
+void share_note_light(const struct queue *queue, uint64_t now);

@@ -16,7 +16,7 @@ enum {
 	MIN_SHARE_BYTES = 256 << 10, /* less than this is done before another thread has started on it */
 	/* Enough frames for a kernel to reuse its constants from cache, yet only milliseconds of work. */
 	TASK_BYTES_PER_THREAD = 48 << 20,
-	BRIEF_BYTES_PER_THREAD = 512 << 10,
+	BRIEF_BYTES_PER_THREAD = 256 << 10,
 	SPARE_MEMORY = 64 << 20, /* left to the rest of the machine */
 };
 
