@@ -7,10 +7,14 @@ endif()
 
 # Compiles the sources once per instruction set, with KERNEL_ISA naming it, and links them all into TARGET.
 function(gpujob_per_isa target name)
+  set(level -O3)
+  if(GPUJOB_SANITIZE)
+    set(level -DKERNEL_SANITIZED)
+  endif()
   foreach(isa ${gpujob_isas})
     add_library(${name}_${isa} OBJECT ${ARGN})
     target_compile_definitions(${name}_${isa} PRIVATE KERNEL_ISA=${isa})
-    target_compile_options(${name}_${isa} PRIVATE $<IF:$<BOOL:${GPUJOB_SANITIZE}>,-DKERNEL_SANITIZED,-O3>
+    target_compile_options(${name}_${isa} PRIVATE ${level}
       -fno-math-errno -fno-trapping-math ${gpujob_flags_${isa}})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${name}_${isa}>)
   endforeach()
