@@ -1,5 +1,4 @@
-/* A file writer: follows published queues, and appends every frame of each to its file until all have ended.
- */
+/* A file writer: appends every frame of each published queue to its file, until all have ended. */
 #include <err.h>
 #include <errno.h>
 #include <gpujob.h>

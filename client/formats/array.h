@@ -1,5 +1,4 @@
-/* The element types and shapes of arrays, as NumPy knows them. Data are in C order and the host's byte order.
- */
+/* Element types and shapes, as NumPy knows them. Data are in C order and the host's byte order. */
 #pragma once
 
 #include <stdbool.h>

@@ -80,8 +80,8 @@ char *bitshuffle_add(const void *data, uint64_t bytes, unsigned size, char *at)
 	const uint8_t *from = data;
 	uint64_t left = bytes;
 	_Alignas(64) uint8_t planes[BITSHUFFLE_BLOCK];
-	uint8_t padded[BITSHUFFLE_BLOCK +
-		       8]; /* a vector that starts at the last 8 single bytes goes beyond them */
+	/* A vector that starts at the last 8 single bytes goes beyond them. */
+	uint8_t padded[BITSHUFFLE_BLOCK + 8];
 	while (left >= 8 * size) {
 		size_t groups = MIN(left, BITSHUFFLE_BLOCK) / (8 * size), block = groups * 8 * size;
 		shuffle(size == 1 ? memcpy(padded, from, block) : from, groups, size, planes);

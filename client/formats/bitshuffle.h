@@ -1,5 +1,4 @@
-/* Chunks for HDF5's filter 32008: blocks whose bits are sorted by significance and then compressed with LZ4.
- */
+/* Chunks for HDF5's filter 32008: blocks of bits sorted by significance, then compressed with LZ4. */
 #pragma once
 
 #include <stdint.h>
@@ -12,7 +11,6 @@ uint64_t bitshuffle_bound(uint64_t bytes);
  * its size. */
 uint64_t bitshuffle_compress(const void *data, uint64_t count, unsigned size, void *chunk);
 
-/* The same for data in pieces, of which all but the last are whole blocks. Both return where the chunk goes
- * on. */
+/* The same in pieces, all but the last of whole blocks. Both return where the chunk goes on. */
 char *bitshuffle_begin(uint64_t bytes, char *chunk);
 char *bitshuffle_add(const void *data, uint64_t bytes, unsigned size, char *at);

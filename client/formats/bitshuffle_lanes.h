@@ -1,8 +1,7 @@
 /* Shuffles bits with vectors of WIDTH bytes. bitshuffle.c includes this once for each width.
  *
  * Byte j of a bit plane comes from the j-th group of 8 elements. So WIDTH groups are first transposed, which
- * gives a vector for each byte of a group, and then 8 of those vectors trade bits until each holds one plane.
- */
+ * gives a vector for each byte of a group; then 8 of those trade bits until each holds one plane. */
 
 typedef uint8_t NAMED(bytes) __attribute__((vector_size(WIDTH)));
 typedef uint64_t NAMED(words) __attribute__((vector_size(WIDTH)));

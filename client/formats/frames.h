@@ -24,8 +24,7 @@ struct frames;
 
 struct frames_info {
 	struct frame_shape shape;
-	uint64_t
-		count; /* of a stream, the most that will be read: FRAMES_ENDLESS unless some were selected */
+	uint64_t count; /* of a stream, the most to read: FRAMES_ENDLESS unless some were selected */
 	/* One .npy file's own. Otherwise [count, rows, columns], or [rows, columns] for a lone .bin frame. */
 	struct layout layout;
 

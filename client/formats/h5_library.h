@@ -5,8 +5,7 @@
 
 #include <hdf5.h>
 
-/* Every call of HDF5 lies between these, since it may be built without thread safety. They also keep it from
- * printing. */
+/* Every call of HDF5 lies between these: it may lack thread safety, and must not print. */
 void h5_enter(void);
 void h5_leave(void);
 

@@ -19,8 +19,7 @@ struct h5_stack {
 
 	unsigned size; /* of an element */
 	bool compressed;
-	uint64_t
-		pending; /* of a list: the elements in `buffer`, after which there is room to compress them */
+	uint64_t pending; /* of a list: the elements in `buffer`, which has room to compress them too */
 	char buffer[];
 };
 

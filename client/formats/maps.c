@@ -23,7 +23,7 @@ struct frame_shape maps_stacked_shape(const struct frames_info *frames)
 	return (struct frame_shape){ frames_modules(frames) * frames->module.rows, frames->module.columns };
 }
 
-void maps_unstack(const struct frames_info *frames, void *to, const void *stack, size_t size)
+static void unstack(const struct frames_info *frames, void *to, const void *stack, size_t size)
 {
 	for (uint64_t i = 0; i < frames_modules(frames); i++) {
 		struct window module = frames_module(frames, i);
@@ -235,7 +235,7 @@ static bool rearrange(struct array *array, enum arrangement arrangement, const s
 	double *from = array->data, *to = malloc(maps * pixels * sizeof *to);
 	for (uint64_t map = 0; to && map < maps; map++)
 		if (arrangement == STACKED)
-			maps_unstack(frames, to + map * pixels, from + map * stored, sizeof *to);
+			unstack(frames, to + map * pixels, from + map * stored, sizeof *to);
 		else
 			window_copy(to + map * pixels, frames->window, from + map * stored, window_of(shape),
 				    sizeof *to);

@@ -26,6 +26,5 @@ struct frames_info maps_plain(struct frame_shape shape);
 /* The shape of the detector's modules when they are stacked along the rows. */
 struct frame_shape maps_stacked_shape(const struct frames_info *frames);
 
-/* Copies one map of `size` bytes a pixel from the stack to the frames' shape, or back. */
-void maps_unstack(const struct frames_info *frames, void *to, const void *stack, size_t size);
+/* Copies one map of `size` bytes a pixel from the frames' shape to the stack. */
 void maps_stack(const struct frames_info *frames, void *stack, const void *from, size_t size);

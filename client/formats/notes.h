@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -26,4 +27,10 @@ __attribute__((format(printf, 2, 3))) static inline void notes_add(struct notes 
 		if (strcmp(notes->text[i], notes->text[notes->count]) == 0)
 			return;
 	notes->count++;
+}
+
+/* The ending of a noun that follows `count`. */
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
 }

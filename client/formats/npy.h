@@ -1,5 +1,4 @@
-/* NumPy's .npy files, whole or in pieces. Whatever the file's order, callers see C order and little-endian.
- */
+/* NumPy's .npy files, whole or in pieces. Callers always see C order and little-endian. */
 #pragma once
 
 #include "client/formats/npy_header.h"

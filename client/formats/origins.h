@@ -1,5 +1,4 @@
-/* Where a detector's modules lie: a text file with a line of "row column" for each, and comments after '#'.
- */
+/* Where a detector's modules lie: a text file with a "row column" line for each, and '#' comments. */
 #pragma once
 
 #include "gpujob.h"

@@ -102,8 +102,7 @@ int output_new(const char *path, const struct output_options *options, struct ou
 
 int output_reserve(struct output *output, uint64_t size, gpujob_error *err)
 {
-	/* Ask first: a failing fallocate() fills the disk for a moment, under everyone else who writes to it.
-	 */
+	/* Ask first: a failing fallocate() fills the disk for a moment, for every other writer too. */
 	struct statvfs disk;
 	if (fstatvfs(output->fd, &disk) == 0 && disk.f_blocks && size > disk.f_bfree * disk.f_frsize)
 		return fail(err, -ENOSPC, "%s: the disk is too full: %.1f MB are needed and %.1f MB are free",

@@ -28,8 +28,9 @@ int output_write(struct output *output, const void *data, uint64_t size, gpujob_
 int output_write_at(struct output *output, uint64_t offset, const void *data, uint64_t size,
 		    gpujob_error *err);
 int output_read_at(struct output *output, uint64_t offset, void *to, uint64_t size, gpujob_error *err);
-int output_truncate(struct output *output, uint64_t size,
-		    gpujob_error *err); /* and gives back reserved room */
+
+/* Also gives back reserved room. */
+int output_truncate(struct output *output, uint64_t size, gpujob_error *err);
 
 const char *output_name(const struct output *output); /* in the short form for messages */
 

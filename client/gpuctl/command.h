@@ -41,15 +41,16 @@ struct command {
 	int (*run)(const struct call *call);  /* returns the exit status */
 };
 
-extern const struct command kernels_load_command, cms_digi_command;
-extern const struct command bench_command, devices_command, jungfrau_convert_command,
-	jungfrau_simulate_command, kernels_command, status_command;
-extern const struct command buffer_dump_command, buffer_get_command, buffer_ls_command, buffer_put_command,
-	buffer_rm_command, jungfrau_split_command, run_kernel_command;
-extern const struct command doctor_command, events_command, kick_command, metrics_command, top_command,
-	trace_command;
-extern const struct command brick_pack_command, brick_stencil_command, brick_unpack_command;
-extern const struct command jungfrau_calibrate_command, jungfrau_clusters_command;
+extern const struct command status_command, devices_command, bench_command;
+extern const struct command top_command, events_command, metrics_command, trace_command, kick_command,
+	doctor_command;
+extern const struct command kernels_command, kernels_load_command, run_kernel_command;
+extern const struct command buffer_put_command, buffer_get_command, buffer_dump_command, buffer_ls_command,
+	buffer_rm_command;
+extern const struct command jungfrau_simulate_command, jungfrau_calibrate_command, jungfrau_convert_command,
+	jungfrau_clusters_command, jungfrau_split_command;
+extern const struct command cms_digi_command;
+extern const struct command brick_stencil_command, brick_pack_command, brick_unpack_command;
 
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */

@@ -47,8 +47,7 @@ static bool has_word(struct words line, const char *word)
 	return false;
 }
 
-/* Removes and returns the first word that is neither an option nor the socket's path; NULL if there is none.
- */
+/* Removes and returns the first word that is neither an option nor the socket's path, or NULL. */
 static const char *take_word(struct words *line)
 {
 	for (size_t i = 0; i < line->count; i++) {

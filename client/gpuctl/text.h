@@ -1,5 +1,4 @@
-/* Text for people. Whatever came from a user, a file or the daemon is printed through here, and stays text.
- */
+/* Text for people. What came from a user, a file or the daemon is printed here, and stays text. */
 #pragma once
 
 #include <stdio.h>

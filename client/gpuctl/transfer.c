@@ -1,8 +1,10 @@
 #include "client/gpuctl/transfer.h"
 
 #include "client/gpuctl/await.h"
+#include "client/gpuctl/text.h"
 #include "proto/error.h"
 
+#include <limits.h>
 #include <sys/param.h>
 
 enum { PIECE_BYTES = 8 << 20 };
@@ -159,4 +161,10 @@ int download_npy(gpujob *client, const gpujob_view *from, const struct layout *l
 	if (rc == 0)
 		rc = download(client, from, 0, layout_bytes(layout), append, to, err);
 	return rc < 0 ? rc : output_commit(to, err);
+}
+
+void print_saved(const char *name, const struct layout *layout, const char *remark)
+{
+	print_plain(stdout, name, INT_MAX);
+	printf(": %s%s\n", layout_text(layout).text, remark);
 }

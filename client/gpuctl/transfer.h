@@ -8,8 +8,7 @@
 int buffer_for_layout(gpujob *client, int device, enum gpujob_memory_kind kind, const struct layout *layout,
 		      gpujob_memory **out, gpujob_error *err);
 
-/* Gives a layout a buffer's `type`. Elements that have none become bytes, along one more axis if each has
- * several. */
+/* Gives a layout a buffer's `type`. Untyped elements become bytes, along one more axis if need be. */
 void layout_set_type(struct layout *layout, const char *type, uint32_t item_size);
 
 struct layout layout_of_buffer(const gpujob_memory *buffer);
@@ -30,3 +29,6 @@ int download(gpujob *client, const gpujob_view *from, uint64_t first, uint64_t s
 /* Writes and commits a .npy file of `layout`, which has the size of `from`. */
 int download_npy(gpujob *client, const gpujob_view *from, const struct layout *layout, struct output *to,
 		 gpujob_error *err);
+
+/* Says what a file or a buffer now holds, as in "out.npy: u32[3,4]", followed by `remark`. */
+void print_saved(const char *name, const struct layout *layout, const char *remark);

@@ -215,8 +215,7 @@ typedef struct gpujob_completion {
 	uint64_t submitted_ns, started_ns, finished_ns; /* CLOCK_MONOTONIC */
 	uint64_t device_ns;                   /* on a timed queue: how long the device worked on it */
 	uint64_t results[GPUJOB_MAX_RESULTS]; /* the counts that the kernel's manifest names */
-	bool writer_left; /* of a published queue, since the completion before; jobs are no longer kept for it
-			   */
+	bool writer_left; /* of a published queue, since the last completion; no more jobs are kept for it */
 	gpujob_error error; /* code 0 if the job succeeded */
 } gpujob_completion;
 

@@ -145,7 +145,7 @@ static int load_gain(const struct jungfrau_files *files, const struct frames_inf
 			err, -EINVAL,
 			"the detector has %" PRIu64
 			" module%s, so give one gain file for each, or one .h5 or .npy file for all; not %zu",
-			modules, modules == 1 ? "" : "s", files->gain_count);
+			modules, plural(modules), files->gain_count);
 
 	const struct frames_info plain = maps_plain(frames->module);
 	double *maps = NULL;

@@ -1,8 +1,7 @@
 /* Runs a source's frames through the daemon.
  *
  * Each thread owns a batch and takes it through four steps: read and submit, await, pack, deliver. The
- * threads pack at the same time, and take turns at the other steps, so frames stay in order while all four
- * overlap. */
+ * threads pack at the same time, and take turns at the other steps, so all four overlap in frame order. */
 #pragma once
 
 #include "client/jungfrau/spread.h"

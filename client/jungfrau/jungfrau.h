@@ -91,8 +91,7 @@ int jungfrau_calibrate(gpujob *client, struct frames *source, const struct jungf
 int jungfrau_match_darks(struct frames *darks, const struct frames_info *frames, struct notes *notes,
 			 gpujob_error *err);
 
-/* Writes and commits a pedestal file in jungfrau_utils' layout. Pixels that the darks do not show are masked.
- */
+/* Writes and commits a pedestal file in jungfrau_utils' layout. Pixels outside the darks are masked. */
 int jungfrau_save(const struct jungfrau_calibration *calibration, const struct frames_info *darks,
 		  struct output *output, gpujob_error *err);
 
@@ -116,8 +115,7 @@ struct jungfrau_options {
 	enum jungfrau_fixed { JUNGFRAU_SWITCHING, JUNGFRAU_FIXED_G0, JUNGFRAU_FIXED_G1 } fixed;
 	uint32_t sum; /* frames in an image */
 	bool statistics;
-	bool stage_map; /* images of u8: each word's gain stage, or 3 if it is invalid and 4 if it is masked
-			 */
+	bool stage_map; /* images of u8: each word's gain stage, or 3 if invalid and 4 if masked */
 
 	bool track; /* clusters always do */
 	double sigmas;
@@ -184,8 +182,7 @@ struct jungfrau_result {
 
 /* Where the results go: to any of these at once. */
 struct jungfrau_sink {
-	/* Named .h5, .nxs, .npy, .png or .clust. It is committed if the run ends, or is stopped after a
-	 * frame. */
+	/* Named .h5, .nxs, .npy, .png or .clust. Committed if the run ends, or stops after a frame. */
 	struct output *file;
 	const struct jungfrau_label {
 		const char *name, *text;

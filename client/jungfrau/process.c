@@ -342,7 +342,7 @@ static void warn_of_stages(const struct run *run)
 			"there are no darks or pedestals for %s, so words there are %s; the run has %" PRId64
 			" invalid word%s",
 			stages, processor->plan.options.plain ? "given as 0" : "marked as invalid",
-			run->invalid, run->invalid == 1 ? "" : "s");
+			run->invalid, plural(run->invalid));
 	else if (stages && !processor->counts && processor->has_gain)
 		notes_add(&run->report->notes,
 			  "there are no darks or pedestals for %s, so clusters leave out words there",
@@ -421,7 +421,7 @@ int jungfrau_process(struct jungfrau_processor *processor, struct frames *frames
 		rc = close_file(&run, err);
 	if (stopped && rc == 0)
 		rc = fail(err, -EINTR, "interrupted; %s has the %" PRIu64 " frame%s so far",
-			  output_name(sink->file), report->frames, report->frames == 1 ? "" : "s");
+			  output_name(sink->file), report->frames, plural(report->frames));
 	if (run.format)
 		run.format->free(run.writer.state);
 	preview_close(run.preview);

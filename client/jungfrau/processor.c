@@ -107,8 +107,7 @@ static int survey(struct jungfrau_processor *processor, const struct jungfrau_ca
 	return 0;
 }
 
-/* The kernels mark the words of G1 or G2 if that has no pedestal. Without G0's, nearly nothing would be left.
- */
+/* The kernels mark the words of G1 or G2 if that has no pedestal. Without G0's, little would be left. */
 static int check_stages(struct jungfrau_processor *processor, const struct jungfrau_calibration *calibration,
 			gpujob_error *err)
 {

@@ -1,5 +1,4 @@
-/* A frame cut into parts, each with a queue on a device, and the shared memory in which batches of frames
- * travel. */
+/* A frame cut into parts, each with a queue on a device, and the shared memory that carries its batches. */
 #pragma once
 
 #include "client/jungfrau/jungfrau.h"
@@ -17,8 +16,7 @@ struct part {
 
 	gpujob_memory *table, *track, *rms, *sums[2];
 	uint64_t image_bytes; /* of its piece of an image, as the first kernel leaves it */
-	/* Where these lie in a batch's memory, each for all its frames. A map of stages leaves values
-	 * unwanted. */
+	/* Where these lie in a batch's memory, each for all its frames. A stage map needs no values. */
 	uint64_t raw, out, statistics, counts, unwanted;
 };
 

@@ -1,5 +1,4 @@
-/* Driver calls that the CUDA back end could use, each beside the one that it does use. No daemon takes part.
- */
+/* Driver calls that the CUDA back end could use, each beside the one it does. No daemon takes part. */
 #include <dlfcn.h>
 #include <string.h>
 

@@ -1,5 +1,4 @@
-/* JUNGFRAU conversion through the daemon, beside the same kernel driven by this process on the same frames.
- */
+/* JUNGFRAU conversion through the daemon, beside the same kernel and frames in this process. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>

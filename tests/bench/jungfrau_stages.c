@@ -225,8 +225,7 @@ static int finish(struct stage *stage)
 
 /* ---- the cases ---- */
 
-/* The dataset has no darks, so all pixels get the rms that the lower half of the first frame's noise shows.
- */
+/* With no darks, all pixels get the rms that the lower half of the first frame's noise shows. */
 static float typical_rms(const struct dataset *dataset)
 {
 	const uint16_t *raw = gpujob_data(dataset->raw);

@@ -236,9 +236,7 @@ static int run_plan(void *context, const char *socket)
 		fprintf(stderr, "gpujob-bench: %s: %s\n", cases[i].name, err.message);
 		if (err.code == -ENOSPC)
 			fputs("gpujob-bench: the cases need up to 1.5 GiB free in /dev/shm. Start a "
-			      "container "
-			      "with "
-			      "--shm-size=2g, or use --quick to see only that they work.\n",
+			      "container with --shm-size=2g, or use --quick to see only that they work.\n",
 			      stderr);
 		status = EXIT_FAILURE;
 	}

@@ -1,5 +1,4 @@
-/* A client that reads out one simulated JUNGFRAU module, with constants of its own, and converts to photons.
- */
+/* A client that reads out one simulated JUNGFRAU module, and converts it with its own constants. */
 #pragma once
 
 #include "kernels/kernel.h"

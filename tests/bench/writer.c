@@ -1,5 +1,4 @@
-/* Eight processes publish converted frames at a steady rate, and this one subscribes to all as their writer.
- */
+/* Eight processes publish converted frames at a steady rate, and this one is the writer of all. */
 #include <poll.h>
 #include <unistd.h>
 

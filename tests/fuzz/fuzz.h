@@ -21,6 +21,5 @@ struct fuzz_input {
 void fuzz_take(struct fuzz_input *input, void *to, size_t size);
 uint8_t fuzz_byte(struct fuzz_input *input);
 
-/* Writes the bytes to a file called `name` in a folder that goes at exit. The path lasts until the next call.
- */
+/* Writes the bytes to `name` in a folder that goes at exit. The path lasts until the next call. */
 const char *fuzz_file(const char *name, const void *data, size_t size);

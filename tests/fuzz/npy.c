@@ -1,5 +1,4 @@
-/* Any header and data as a .npy file. What loads must come back the same when it is saved and loaded again.
- */
+/* Any header and data as a .npy file. What loads must be the same when saved and loaded again. */
 #include <string.h>
 #include <sys/param.h>
 

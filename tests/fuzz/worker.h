@@ -11,8 +11,7 @@ enum { FUZZ_HANDLES = JOB_MAX_ARGS };
 
 void fuzz_worker_start(enum kernel_isa isa);
 
-/* Gives the handle `size` bytes of zeros, and returns them. Odd handles are regions, and even ones buffers.
- */
+/* Gives the handle `size` bytes of zeros, and returns them. Odd handles are regions, even ones buffers. */
 void *fuzz_memory(uint64_t handle, uint64_t size);
 
 /* Validates the job, and if it passes runs it, in pieces of `piece_bytes`. */

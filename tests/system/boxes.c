@@ -1,5 +1,4 @@
-/* Copies, memsets and fills of boxes, within a device and between two. Every byte around them is checked too.
- */
+/* Copies, memsets and fills of boxes, within a device and between two. Nothing around them may change. */
 #include "tests/system/harness/mirror.h"
 
 struct extents {

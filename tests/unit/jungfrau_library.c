@@ -1,5 +1,4 @@
-/* What client/jungfrau offers beyond gpuctl's commands: frames and results in memory, and a processor used
- * again. */
+/* What client/jungfrau offers beyond gpuctl: frames and results in memory, and a processor used again. */
 #include "client/gpuctl/support/private_daemon.h"
 #include "client/gpuctl/support/simulator.h"
 #include "client/jungfrau/jungfrau.h"

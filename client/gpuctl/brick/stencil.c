@@ -163,7 +163,7 @@ static int run(const struct call *call)
 		rc = run_steps(&sweep, &saved, &err);
 	if (rc == 0)
 		snprintf(remark, sizeof remark, ", %" PRIu64 " step%s in %s, %.3g GStencil/s", sweep.steps,
-			 sweep.steps == 1 ? "" : "s", duration_text(sweep.seconds).text,
+			 plural(sweep.steps), duration_text(sweep.seconds).text,
 			 (double)layout_count(&saved) * (double)sweep.steps / sweep.seconds / 1e9);
 	array_free(&sweep.coefficients);
 	array_free(&sweep.adjacency);
@@ -191,8 +191,7 @@ const struct command brick_stencil_command = {
 	.most = 2,
 	.summary = "apply a stencil to a 3-D array",
 	.details = "Cuts a 3-D array of f32 or f64 into bricks, applies a stencil to all but its ghost "
-		   "shell, and "
-		   "writes that interior. NAME is " STENCIL_NAMES
+		   "shell, and writes that interior. NAME is " STENCIL_NAMES
 		   ". If no daemon is named or installed, a private one is started.",
 	.options = options,
 	.run = run,

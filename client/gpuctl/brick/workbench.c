@@ -7,7 +7,6 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdlib.h>
 
 enum { DEFAULT_BRICK = 8, MAX_BRICK = 1024, MAX_ARGS = 24 };
@@ -82,7 +81,7 @@ int workbench_open_file(struct workbench *work, const char *path, gpujob_error *
 		return rc;
 	work->paths[work->path_count++] = path;
 	work->file_count++;
-	rc = input_explain(&file->input, npy_reader_open(&file->input, &file->reader, err), err);
+	rc = npy_reader_open(&file->input, &file->reader, err);
 	const struct layout *layout = &file->reader.header.layout;
 	if (rc == 0 && layout->type != ELEMENT_F32 && layout->type != ELEMENT_F64)
 		return fail(err, -EINVAL, "%s: holds %s, and bricks hold f32 or f64; save it as one of them",
@@ -279,7 +278,6 @@ int workbench_finish(struct workbench *work, int rc, const struct layout *saved,
 	}
 	if (rc < 0)
 		return failure(err);
-	print_plain(stdout, call_text(work->call, OPTION_OUTPUT), INT_MAX);
-	printf(": %s%s\n", layout_text(saved).text, remark);
+	print_saved(call_text(work->call, OPTION_OUTPUT), saved, remark);
 	return EXIT_SUCCESS;
 }

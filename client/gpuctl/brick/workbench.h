@@ -1,5 +1,4 @@
-/* What the brick commands share: the layout options, the input files, and the buffers and jobs on a device.
- */
+/* What the brick commands share: layout options, input files, and buffers and jobs on a device. */
 #pragma once
 
 #include "client/gpuctl/command.h"

@@ -1,10 +1,8 @@
 /* gpuctl buffer put and get */
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/interrupt.h"
-#include "client/gpuctl/text.h"
 #include "client/gpuctl/transfer.h"
 
-#include <limits.h>
 #include <stdlib.h>
 
 enum { OPTION_FORCE, OPTION_DEVICE, OPTION_SHARED, OPTION_DURABLE };
@@ -26,8 +24,9 @@ static int store(const struct call *call, gpujob *client, int device, struct npy
 		rc = gpujob_buffer_name(buffer, name, flags, err);
 	if (rc < 0)
 		return rc;
-	print_plain(stdout, name, INT_MAX);
-	printf(": %s on device %d\n", layout_text(&reader->header.layout).text, gpujob_memory_device(buffer));
+	char remark[32];
+	snprintf(remark, sizeof remark, " on device %d", gpujob_memory_device(buffer));
+	print_saved(name, &reader->header.layout, remark);
 	return 0;
 }
 
@@ -65,11 +64,9 @@ static int save(gpujob *client, const gpujob_memory *buffer, const char *path, s
 	gpujob_view view = gpujob_view_of(buffer);
 	struct layout layout = layout_of_buffer(buffer);
 	int rc = download_npy(client, &view, &layout, output, err);
-	if (rc < 0)
-		return rc;
-	print_plain(stdout, path, INT_MAX);
-	printf(": %s\n", layout_text(&layout).text);
-	return 0;
+	if (rc == 0)
+		print_saved(path, &layout, "");
+	return rc;
 }
 
 static int get(const struct call *call)

@@ -1,5 +1,4 @@
-/* Runs events through the CMS kernels. The map's table stays on the device, and one region serves every
- * event. */
+/* Runs events through the CMS kernels. The map stays on the device, and one region serves them all. */
 #pragma once
 
 #include "client/formats/cms_raw.h"

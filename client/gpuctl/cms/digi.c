@@ -123,7 +123,7 @@ static int decode(const struct call *call, struct run *run, gpujob_error *err)
 
 static void print_count(uint64_t count, const char *noun)
 {
-	printf("%" PRIu64 " %s%s, ", count, noun, count == 1 ? "" : "s");
+	printf("%" PRIu64 " %s%s, ", count, noun, plural(count));
 }
 
 static void report(const struct run *run)

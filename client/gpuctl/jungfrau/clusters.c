@@ -26,10 +26,8 @@ const struct command jungfrau_clusters_command = {
 	.most = SIZE_MAX,
 	.summary = "find single photons in raw frames",
 	.details = "Finds the windows of pixels around local maxima, as aare does, while it tracks the "
-		   "pedestal. Their "
-		   "values are in ADU or, with --gain, in eV. An INPUT is any that convert takes. Give "
-		   "--darks or "
-		   "--pedestal.",
+		   "pedestal. Their values are in ADU or, with --gain, in eV. An INPUT is any that convert "
+		   "takes. Give --darks or --pedestal.",
 	.options = option_table,
 	.run = run_command,
 };

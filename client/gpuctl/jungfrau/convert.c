@@ -98,13 +98,11 @@ const struct command jungfrau_convert_command = {
 	.most = SIZE_MAX,
 	.summary = "turn raw frames into energies or photon counts",
 	.details = "Turns raw JUNGFRAU frames into energies in keV or, with --photon-energy, into photon "
-		   "counts. An "
-		   "INPUT is the master file of an slsReceiver run, its live stream (tcp://HOST:30001, or "
-		   "30001-30004 for four ports), a .npy array of u16, a .dat file or bare frames in a .bin "
-		   "file; "
-		   "several files are read in order. Give --darks or --pedestal. Constants are .h5, .npy or "
-		   ".bin "
-		   "files. If no daemon is named or installed, a private one is started.",
+		   "counts. An INPUT is the master file of an slsReceiver run, its live stream "
+		   "(tcp://HOST:30001, or 30001-30004 for four ports), a .npy array of u16, a .dat file or "
+		   "bare frames in a .bin file; several files are read in order. Give --darks or --pedestal. "
+		   "Constants are .h5, .npy or .bin files. If no daemon is named or installed, a private one "
+		   "is started.",
 	.options = option_table,
 	.run = run_command,
 };

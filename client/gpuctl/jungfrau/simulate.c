@@ -130,8 +130,8 @@ static void print_path(const char *before, const struct simulation *run, const c
 static void report(const struct call *call, const struct simulation *run)
 {
 	const struct simulator_options *options = &run->simulator.options;
-	printf("Simulated %" PRIu64 " frame%s of %" PRIu64 "x%" PRIu64, run->frames,
-	       run->frames == 1 ? "" : "s", options->rows, options->columns);
+	printf("Simulated %" PRIu64 " frame%s of %" PRIu64 "x%" PRIu64, run->frames, plural(run->frames),
+	       options->rows, options->columns);
 	if (options->flux) {
 		print_path(". The pixels that photons hit are in ", run, file_names[PHOTONS]);
 		puts(".");

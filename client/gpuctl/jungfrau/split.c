@@ -20,8 +20,8 @@ struct split {
 	const char *path, *folder;
 	struct output_options output_options;
 	uint64_t divisions;
-	uint64_t frames, length,
-		width; /* the last two in values: of a frame with its header, and of a range */
+	uint64_t frames;
+	uint64_t length, width; /* in values: of a frame with its header, and of a range */
 
 	struct input input;
 	struct session session;
@@ -161,7 +161,7 @@ static void report(const struct split *split, double seconds)
 		table_add(&table, STYLE_PLAIN, "%" PRIu64, view.shape[1]);
 	}
 	table_flush(&table);
-	printf("%" PRIu64 " frame%s, %s in %s: %.3g GB/s\n", split->frames, split->frames == 1 ? "" : "s",
+	printf("%" PRIu64 " frame%s, %s in %s: %.3g GB/s\n", split->frames, plural(split->frames),
 	       bytes_text((double)split->input.size).text, duration_text(seconds).text,
 	       (double)split->input.size / seconds / 1e9);
 }
@@ -226,11 +226,9 @@ const struct command jungfrau_split_command = {
 	.least = 1,
 	.most = 1,
 	.summary = "send a slice of every frame to each device",
-	.details =
-		"Reads the file into pinned memory and sends the k-th of N ranges of every frame to device k "
-		"modulo the number of devices, in one strided copy each. A frame's 16-byte header counts as "
-		"8 "
-		"values. If no daemon is named or installed, a private one is started.",
+	.details = "Reads the file into pinned memory and sends the k-th of N ranges of every frame to "
+		   "device k modulo the number of devices, in one strided copy each. A frame's 16-byte "
+		   "header counts as 8 values. If no daemon is named or installed, a private one is started.",
 	.options = options,
 	.run = run,
 };

@@ -23,11 +23,6 @@ struct task {
 	struct jungfrau_report report;
 };
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static void warn(const char *subject, bool plain, const struct jungfrau_report *report)
 {
 	for (unsigned i = 0; i < report->notes.count; i++)

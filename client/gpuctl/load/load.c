@@ -74,10 +74,8 @@ const struct command kernels_load_command = {
 	.most = 1,
 	.summary = "add a site's own kernels to the running daemon",
 	.details = "FILE is CUDA C, which is compiled with NVRTC, or a plugin that was built with CMake. Its "
-		   "kernels stay "
-		   "until the daemon stops, and replace those of the same names that were loaded before. "
-		   "Only root and "
-		   "the daemon's own user may do this.",
+		   "kernels stay until the daemon stops, and replace those of the same names that were "
+		   "loaded before. Only root and the daemon's own user may do this.",
 	.options = (const struct command_option[]){ { 0 } },
 	.run = run,
 };

@@ -77,8 +77,7 @@ static void check_socket(struct examination *exam)
 		find(exam, FAILED, "%s or its " PROTOCOL_LINK_SUFFIX ": %s", exam->socket, strerror(errno));
 		advise(closed ? "let the daemon's users into the folders above it (chmod o+x)"
 			      : "systemctl enable --now gpujob.socket gpujob.service, or start gpujobd "
-				"yourself, or "
-				"name its socket with --socket or " PROTOCOL_SOCKET_VARIABLE);
+				"yourself, or name its socket with --socket or " PROTOCOL_SOCKET_VARIABLE);
 		return;
 	}
 	char number[16];
@@ -113,8 +112,7 @@ static void check_daemon(struct examination *exam)
 		find(exam, FAILED, "%s", exam->error.message);
 		if (exam->error.code != -EACCES)
 			advise("see why it is not serving with systemctl status gpujob, journalctl -u gpujob "
-			       "and "
-			       "gpujobd --check-config");
+			       "and gpujobd --check-config");
 	} else if (strcmp(version, GPUJOB_VERSION) != 0) {
 		find(exam, WARNING, "it is version %s, and this gpuctl is " GPUJOB_VERSION, version);
 		advise("when no data are being taken, systemctl restart gpujob");
@@ -261,8 +259,7 @@ static void check_memlock(struct examination *exam)
 		find(exam, WARNING, "%s may lock only %s, so pinning regions may fail", whose,
 		     bytes_text(limit).text);
 		advise("LimitMEMLOCK=infinity in its unit, as gpujob.service has; by hand, ulimit -l "
-		       "unlimited; start a "
-		       "container with --ulimit memlock=-1");
+		       "unlimited; start a container with --ulimit memlock=-1");
 	}
 }
 
@@ -291,8 +288,7 @@ const struct command doctor_command = {
 	.details =
 		"Checks the socket's permissions, the daemon and its devices, the NVIDIA driver, the size of "
 		"/dev/shm and the limit on locked memory, and says how to fix what is wrong. It changes "
-		"nothing. "
-		"The exit status is 1 if a check fails, and 0 if there are only warnings.",
+		"nothing. The exit status is 1 if a check fails, and 0 if there are only warnings.",
 	.options = (const struct command_option[]){ { 0 } },
 	.run = run,
 };

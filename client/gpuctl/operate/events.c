@@ -132,11 +132,10 @@ static int run(const struct call *call)
 const struct command events_command = {
 	.name = "events",
 	.summary = "follow joins, refusals, faults and recoveries",
-	.details = "Prints what has happened lately, and then each event as it happens: clients that join, "
-		   "leave or "
-		   "are refused or kicked, faults and who is to blame, recoveries, Xid errors and reloads. "
-		   "It ends "
-		   "when the daemon does, with exit status 1 if that was not an orderly stop.",
+	.details =
+		"Prints what has happened lately, and then each event as it happens: clients that join, "
+		"leave or are refused or kicked, faults and who is to blame, recoveries, Xid errors and "
+		"reloads. It ends when the daemon does, with exit status 1 if that was not an orderly stop.",
 	.options = options,
 	.run = run,
 };

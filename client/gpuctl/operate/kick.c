@@ -42,8 +42,7 @@ static int choose(json_t *clients, const char *word, bool by_number, gpujob_erro
 		if (!pid || number_at(json_array_get(clients, i), "pid") != pid)
 			return fail(err, -EINVAL,
 				    "%zu clients answer to '%.100s', so none was kicked; give the pid of "
-				    "one, or its "
-				    "--number",
+				    "one, or its --number",
 				    json_array_size(clients), word);
 	return 0;
 }
@@ -86,9 +85,8 @@ const struct command kick_command = {
 	.most = 1,
 	.summary = "disconnect a client and free what it holds",
 	.details = "Disconnects the client with this name or pid, drops its jobs that have not started and "
-		   "frees "
-		   "what it holds. Its process is not killed, and may connect again. A name that several "
-		   "processes have is refused. Only root and the daemon's own user may do this.",
+		   "frees what it holds. Its process is not killed, and may connect again. A name that "
+		   "several processes have is refused. Only root and the daemon's own user may do this.",
 	.options = options,
 	.run = run,
 };

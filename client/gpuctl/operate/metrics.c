@@ -227,8 +227,7 @@ const struct command metrics_command = {
 	.summary = "print the status as Prometheus metrics",
 	.details = "Prints the figures of the daemon and of each device, pool, published queue and client in "
 		   "Prometheus's text format. If the daemon does not answer, the only metric is gpujob_up 0, "
-		   "and "
-		   "the exit status is 1.",
+		   "and the exit status is 1.",
 	.options = options,
 	.run = run,
 };

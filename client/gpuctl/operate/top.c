@@ -19,8 +19,7 @@ static const struct command_option options[] = {
 	[OPTION_INTERVAL] = { "interval", "SECONDS", "between updates (default: 1)", .letter = 'n' },
 	[OPTION_SORT] = { "sort", ORDER_CHOICES,
 			  "the order of the clients (default: trouble, which puts those with errors or "
-			  "refused "
-			  "submissions first)" },
+			  "refused submissions first)" },
 	{ 0 },
 };
 
@@ -178,8 +177,7 @@ const struct command top_command = {
 	.name = "top",
 	.summary = "watch the devices and clients",
 	.details = "Shows the status on a full screen and keeps it current, also across a restart of the "
-		   "daemon. "
-		   "The arrow and page keys scroll the clients, s changes their order, and q quits.",
+		   "daemon. The arrow and page keys scroll the clients, s changes their order, and q quits.",
 	.options = options,
 	.run = run,
 };

@@ -282,10 +282,8 @@ const struct command trace_command = {
 	.name = "trace",
 	.summary = "record a timeline of the jobs, for Perfetto",
 	.details = "Records what every device does for a few seconds. Each task (a job, a piece of one, or "
-		   "several "
-		   "merged) shows its client and tag and, on a GPU, its upload, kernel and download. Only "
-		   "root and "
-		   "the daemon's own user may do this.",
+		   "several merged) shows its client and tag and, on a GPU, its upload, kernel and download. "
+		   "Only root and the daemon's own user may do this.",
 	.options = options,
 	.run = run,
 };

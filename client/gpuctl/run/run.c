@@ -165,10 +165,8 @@ static int name_output(struct run *run, struct parameter *param, struct operand 
 		rc = output_commit(operand->output, err);
 	else if (!param->reads)
 		rc = gpujob_buffer_name(operand->memory, param->value, run->force ? GPUJOB_REPLACE : 0, err);
-	if (rc == 0 && param->writes) {
-		print_plain(stdout, param->value, INT_MAX);
-		printf(": %s\n", layout_text(&param->layout).text);
-	}
+	if (rc == 0 && param->writes)
+		print_saved(param->value, &param->layout, "");
 	return rc;
 }
 
@@ -261,13 +259,10 @@ const struct command run_kernel_command = {
 	.least = 1,
 	.most = SIZE_MAX,
 	.summary = "run any kernel on files and named buffers",
-	.details =
-		"Runs a kernel once; 'gpuctl kernels KERNEL' shows its parameters. The VALUE of an array is "
-		"a .npy file or a buffer's name. Outputs are created with the type and shape that follow "
-		"from "
-		"the inputs, and an array that the kernel reads and writes is updated. If no daemon is named "
-		"or "
-		"installed, a private one is started.",
+	.details = "Runs a kernel once; 'gpuctl kernels KERNEL' shows its parameters. The VALUE of an array "
+		   "is a .npy file or a buffer's name. Outputs are created with the type and shape that "
+		   "follow from the inputs, and an array that the kernel reads and writes is updated. If no "
+		   "daemon is named or installed, a private one is started.",
 	.options = options,
 	.run = run_kernel,
 };

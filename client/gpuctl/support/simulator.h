@@ -13,8 +13,7 @@ struct simulator_options {
 	double photon_energy; /* keV */
 	double switched;      /* the share of each frame's pixels that are in G1 or G2, from 0 to 1 */
 	bool scattered;       /* those lie one by one, not in spots: the worst case for vector code */
-	uint64_t flux; /* if not 0, frames have only this many photons, which share their charge among pixels
-			*/
+	uint64_t flux;        /* if not 0, a frame has only this many photons, which share their charge */
 };
 
 #define SIMULATOR_DEFAULTS           \

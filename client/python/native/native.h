@@ -46,8 +46,7 @@ void *error_raise(const gpujob_error *err);
 PyObject *none_or_error(int rc, const gpujob_error *err);
 
 /* Calls `step`, which waits for at most the time it is given and returns whether it is done, until it is or
- * `seconds` have passed. Signal handlers run in between. Returns 1, 0 on a timeout, or -1 with an exception.
- */
+ * `seconds` have passed. Signal handlers still run. Returns 1, 0 on a timeout, or -1 with an exception. */
 int wait_in_steps(bool (*step)(void *context, int timeout_ms), void *context, double seconds);
 
 /* A converter for "O&": None is for ever. */

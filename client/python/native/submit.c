@@ -4,8 +4,7 @@
 
 #include "proto/job.h"
 
-/* Converting the operands may run Python code, and so any other thread. From here to finish(), nothing does.
- */
+/* Converting operands may run Python code, and so other threads. From here to finish(), nothing does. */
 static struct ticket *begin(struct queue *queue)
 {
 	struct ticket *ticket = object_new(types.ticket);

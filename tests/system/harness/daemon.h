@@ -40,8 +40,7 @@ pid_t daemon_pid(void);
 struct usage daemon_usage(void);         /* of the supervisor and its workers together */
 struct usage daemon_settled_usage(void); /* once the connections that asked for the status have closed */
 
-/* The daemon's private memory has grown by less than `slack`. Not checked under ASan, which keeps what is
- * freed. */
+/* The daemon's private memory has grown by less than `slack`. Not under ASan, which keeps what is freed. */
 void require_memory_within(struct usage before, uint64_t slack);
 
 /* The first device's worker. Pausing it keeps jobs in flight for as long as a test needs. */

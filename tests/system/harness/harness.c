@@ -95,8 +95,7 @@ void test_failed(struct place place, const char *format, ...)
 	fprintf(stderr, "%s:%d: %s\n", place.file, place.line, message);
 	show_file("log");
 	show_file("output");
-	/* Criterion can only be told from the test's own thread. It notices an exit, and a parent its
-	 * child's. */
+	/* Only the test's own thread can tell Criterion. It notices an exit, and a parent its child's. */
 	if (gettid() == test_thread)
 		cr_assert_fail("%s:%d: %s", place.file, place.line, message);
 	_exit(1);
