@@ -30,8 +30,7 @@ struct ring {
 
 	/* Released by the worker after it wrote the verdicts. */
 	alignas(64) _Atomic uint64_t completed;
-	_Atomic uint64_t
-		intact; /* raised, for a viewer, before the slots or outputs below it are overwritten */
+	_Atomic uint64_t intact; /* for a viewer: raised before anything below it is overwritten */
 
 	/* Read often and written seldom. */
 	alignas(64) _Atomic uint32_t worker_asleep, client_asleep;

@@ -100,8 +100,7 @@ struct backend {
 	int (*allocate)(struct memory *buffer, const void *contents, struct error *err);
 	void (*free)(struct memory *buffer);
 	uint64_t (*memory_free)(void);
-	/* Gets ready for a family that is about to join the table. open() does so for those that are in it.
-	 */
+	/* Gets ready for a family that is about to join the table, as open() does for those in it. */
 	int (*load)(const struct kernel_family *family, struct error *err);
 
 	/* The fast path: nothing here allocates, pins, loads or waits for the device. A failure of either

@@ -117,7 +117,7 @@ static int retry(sd_event_source *timer, uint64_t time, void *data)
 	return 0;
 }
 
-void router_post(const struct peer *peer, json_t *message)
+static void post(const struct peer *peer, json_t *message)
 {
 	char *text = to_text(message);
 	if (router_send(peer, text) != -EAGAIN || kept_bytes > MAX_KEPT_BYTES) {
@@ -136,7 +136,7 @@ void router_reply(const struct return_address *to, json_t *message)
 {
 	if (to->has_id)
 		json_object_set_new(message, "id", json_integer(to->id));
-	router_post(&to->peer, message);
+	post(&to->peer, message);
 }
 
 void router_refuse(const struct return_address *to, const struct error *why)

@@ -37,7 +37,6 @@ bool router_afford(const struct peer *peer, uint64_t price_ns);
 /* Fails with -EAGAIN while the peer is not reading, and with -EHOSTUNREACH once it has gone. */
 int router_send(const struct peer *peer, const char *text);
 
-/* These take over the reference to `message`, and keep it for a peer that is not reading. */
-void router_post(const struct peer *peer, json_t *message);
+/* A reply takes over the reference to `message`. Both are kept for a peer that is not reading. */
 void router_reply(const struct return_address *to, json_t *message);
 void router_refuse(const struct return_address *to, const struct error *why);

@@ -69,20 +69,19 @@ static int check_inputs(const struct queue *queue, uint64_t number, const struct
 		if (is_region(operand) && operand->access == KERNEL_READ_WRITE && number < queue->interrupted)
 			return fail(err, -ENOTRECOVERABLE,
 				    "%s: the device's worker was replaced while this job updated the region "
-				    "in place, so it may "
-				    "be partly done; keep such state in a durable buffer",
+				    "in place, so it may be partly done; keep such state in a durable buffer",
 				    name);
 		if (!is_buffer(operand) || !(operand->access & KERNEL_READ))
 			continue;
 		const struct poison *poison = &object_of(operand->memory)->poison;
 		if (poison->count && each_range(plan, i, touches, touches))
-			return fail(err, -ENOTRECOVERABLE, "%s: %s", name,
-				    poison->cause == POISON_RESTART
-					    ? "the buffer's contents were lost when the device's worker was "
-					      "replaced; write them "
-					      "again, or use a constant or durable buffer"
-					    : "the buffer's contents are lost, as a job that was to write "
-					      "them failed; write them again");
+			return fail(
+				err, -ENOTRECOVERABLE, "%s: %s", name,
+				poison->cause == POISON_RESTART
+					? "the buffer's contents were lost when the device's worker was "
+					  "replaced; write them again, or use a constant or durable buffer"
+					: "the buffer's contents are lost, as a job that was to write "
+					  "them failed; write them again");
 	}
 	return 0;
 }

@@ -25,8 +25,8 @@ static int no_room(uint64_t size, const struct statvfs *disk, struct error *err)
 {
 	return fail(err, -ENOSPC,
 		    "cannot reserve %" PRIu64 " bytes in " SHM_FOLDER ", which has %" PRIu64
-		    " free: enlarge it "
-		    "(mount -o remount,size=... " SHM_FOLDER ", or a container's --shm-size)",
+		    " free: enlarge it (mount -o remount,size=... " SHM_FOLDER
+		    ", or a container's --shm-size)",
 		    size, disk->f_bavail * disk->f_frsize);
 }
 
@@ -45,8 +45,7 @@ static int check_room(uint64_t size, const struct stat *file, const struct statv
 }
 
 /* Huge pages are ten times quicker to reserve and a hundred times to map, which a new worker must do before
- * a queue resumes. Collapsing gets them whatever /dev/shm was mounted with; it needs one small page in each.
- */
+ * a queue resumes. Collapsing gets them whatever /dev/shm was mounted with; it needs a page in each. */
 static void ask_for_huge_pages(int fd, char *mapping, uint64_t size)
 {
 	if (size < SHM_HUGE_PAGE || fallocate(fd, 0, (off_t)size - 1, 1) < 0)

@@ -184,8 +184,7 @@ static int open_device(const struct control *request, struct link_fds *fds, stru
 
 int worker_main(void)
 {
-	/* A terminal or systemd may signal the whole group, but it is the supervisor who says when to stop.
-	 */
+	/* A terminal or systemd may signal the whole group, but the supervisor says when to stop. */
 	signal(SIGINT, SIG_IGN);
 	signal(SIGTERM, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);

@@ -16,8 +16,7 @@ struct tile {
 	int extent[AXES];
 };
 
-/* The longest runs that cover a row of every tile; or 1, if a tile is so thin that a halo spans two bricks.
- */
+/* The longest runs that cover a row of every tile; or 1, if a thin tile's halo spans two bricks. */
 KERNEL_INLINE int tile_run(const struct brick_layout *layout, int radius)
 {
 	for (int a = 0; a < AXES; a++)

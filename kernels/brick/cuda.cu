@@ -23,8 +23,7 @@ KERNEL_INLINE struct tap tile_tap(const struct tile *tile, int axis, int coordin
 	return tile->taps[axis][BRICK_MAX_RADIUS + coordinate];
 }
 
-/* The two functions below are the same for every stencil, and are compiled once. The whole block calls them.
- */
+/* The two functions below serve every stencil, and are compiled once. The whole block calls them. */
 
 /* Sets the taps and the extents for one `part` of a brick. */
 static __device__ __noinline__ void tile_place(struct tile *tile, const struct brick_layout *layout,

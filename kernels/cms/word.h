@@ -188,8 +188,7 @@ KERNEL_INLINE uint64_t tile_count(const struct kernel_call *call)
 	return (2 * call->dims[DIGI_PAIRS] + CMS_TILE - 1) / CMS_TILE;
 }
 
-/* Adds every `step`th tile of a range to the results. A run that goes on from an earlier tile counts there.
- */
+/* Adds every `step`th tile of a range to the results. A run counts in the tile where it starts. */
 KERNEL_INLINE void count_tiles(const struct kernel_call *call, struct kernel_range range, uint64_t step)
 {
 	const struct cms_tile *tiles = (const struct cms_tile *)call->workspace;

@@ -1,5 +1,4 @@
-/* The device code. All of it is loaded when the device opens or a plugin comes, so that no task waits for a
- * load. */
+/* The device code. It is loaded when the device opens or a plugin comes, so that no task waits for that. */
 #pragma once
 
 #include "daemon/backend/cuda/driver.h"

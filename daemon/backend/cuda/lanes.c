@@ -16,10 +16,9 @@ enum {
 	MIN_ARENA = 2 << 20,
 	MAX_ARENA = 2 * BACKEND_MAX_WORKSPACE,
 	ARENA_ALIGNMENT = KERNEL_WORKSPACE_ALIGNMENT,
-	CUT_BYTES = 16 << 20, /* under a millisecond on the bus, which is how long others may have to wait */
-	MERGE_BYTES =
-		2 << 20, /* the calls are already cheap beside this, and more would delay the first launch */
-	RESIDENT_SCALE = 32, /* about how much faster device memory is than the bus */
+	CUT_BYTES = 16 << 20,  /* under a millisecond on the bus, which is how long others may have to wait */
+	MERGE_BYTES = 2 << 20, /* the calls are cheap beside this, and more would delay the first launch */
+	RESIDENT_SCALE = 32,   /* about how much faster device memory is than the bus */
 	RESULT_BYTES = KERNEL_MAX_RESULTS * sizeof(uint64_t),
 };
 
