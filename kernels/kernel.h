@@ -11,7 +11,7 @@
 
 #ifdef __CUDACC__
 #define KERNEL_INLINE static __device__ __forceinline__
-#elif defined(KERNEL_SANITIZED) /* instrumenting every specialised copy takes minutes */
+#elif defined(KERNEL_QUICK_BUILD) /* for checks: compiling every specialised copy takes minutes */
 #define KERNEL_INLINE static inline __attribute__((unused))
 #else
 #define KERNEL_INLINE static inline __attribute__((always_inline, unused))

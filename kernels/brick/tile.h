@@ -8,7 +8,7 @@
 #ifdef __CUDACC__
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
-#elif defined(KERNEL_SANITIZED)
+#elif defined(KERNEL_QUICK_BUILD)
 #define UNROLLED
 #define ROLLED
 #else
