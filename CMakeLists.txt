@@ -34,6 +34,7 @@ pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
 set(gpujob_kernel_includes ${PROJECT_SOURCE_DIR})
 include(cmake/Cuda.cmake)
 include(cmake/Kernels.cmake)
+include(cmake/Table.cmake)
 
 add_subdirectory(kernels)
 add_subdirectory(proto)

@@ -19,13 +19,3 @@ function(gpujob_per_isa target name)
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:${name}_${isa}>)
   endforeach()
 endfunction()
-
-# Adds the kernel family in folder NAME: manifest.c, cuda.cu, and cpu.c or else the files in cpu/.
-function(gpujob_kernel_family name)
-  file(GLOB cpu_sources CONFIGURE_DEPENDS ${name}/cpu.c ${name}/cpu/*.c)
-  target_sources(kernels PRIVATE ${name}/manifest.c)
-  gpujob_per_isa(kernels kernels_${name} ${cpu_sources})
-  if(GPUJOB_HAVE_CUDA)
-    gpujob_cuda_image(kernels ${name}_cuda_image ${name}/cuda.cu)
-  endif()
-endfunction()

@@ -1,9 +1,20 @@
+# Each is a folder here, whose manifest.c defines NAME_family.
+set(families
+  memory
+  jungfrau
+  cms
+  brick)
+
 add_library(kernels STATIC table.c isa.c)
 target_link_libraries(kernels PUBLIC m)
+gpujob_table(kernels built_in_families kernel_family family ${families})
 
-gpujob_kernel_family(memory)
-gpujob_kernel_family(jungfrau)
-gpujob_kernel_family(cms)
-gpujob_per_isa(kernels kernels_cms_cluster cms/cluster_cpu.c)
-gpujob_kernel_family(brick)
-gpujob_per_isa(kernels kernels_brick_stencils brick/cpu_f32.c brick/cpu_f64.c)
+foreach(family ${families})
+  file(GLOB_RECURSE cpu_sources CONFIGURE_DEPENDS ${family}/*.c)
+  list(FILTER cpu_sources EXCLUDE REGEX "/manifest\\.c$")
+  target_sources(kernels PRIVATE ${family}/manifest.c)
+  gpujob_per_isa(kernels kernels_${family} ${cpu_sources})
+  if(GPUJOB_HAVE_CUDA)
+    gpujob_cuda_image(kernels ${family}_cuda_image ${family}/cuda.cu)
+  endif()
+endforeach()

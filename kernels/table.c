@@ -2,30 +2,28 @@
 
 #include <string.h>
 
-extern const struct kernel_family memory_family;
-extern const struct kernel_family jungfrau_family;
-extern const struct kernel_family cms_family;
-extern const struct kernel_family brick_family;
-
-static const struct kernel_family *const built_in[] = {
-	&memory_family,
-	&jungfrau_family,
-	&cms_family,
-	&brick_family,
-};
-enum { BUILT_IN_COUNT = sizeof built_in / sizeof(struct kernel_family *) };
+extern const struct kernel_family *const built_in_families[]; /* listed in CMakeLists.txt; ends with NULL */
 
 static const struct kernel_family *plugins[KERNEL_MAX_COUNT];
 static size_t plugin_count;
 
+static size_t built_in_count(void)
+{
+	size_t count = 0;
+	while (built_in_families[count])
+		count++;
+	return count;
+}
+
 size_t kernel_family_count(void)
 {
-	return BUILT_IN_COUNT + plugin_count;
+	return built_in_count() + plugin_count;
 }
 
 const struct kernel_family *kernel_family_at(size_t index)
 {
-	return index < BUILT_IN_COUNT ? built_in[index] : plugins[index - BUILT_IN_COUNT];
+	size_t built_in = built_in_count();
+	return index < built_in ? built_in_families[index] : plugins[index - built_in];
 }
 
 void kernel_family_add(const struct kernel_family *family)
@@ -43,9 +41,9 @@ size_t kernel_count(void)
 
 bool kernel_is_built_in(const char *name)
 {
-	for (size_t i = 0; i < BUILT_IN_COUNT; i++)
-		for (size_t k = 0; k < built_in[i]->count; k++)
-			if (strcmp(built_in[i]->kernels[k].name, name) == 0)
+	for (const struct kernel_family *const *family = built_in_families; *family; family++)
+		for (size_t k = 0; k < (*family)->count; k++)
+			if (strcmp((*family)->kernels[k].name, name) == 0)
 				return true;
 	return false;
 }

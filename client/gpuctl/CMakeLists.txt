@@ -1,21 +1,21 @@
+# In the order of the help. Each is a `const struct command NAME_command` in this folder or below.
+set(commands
+  status top events metrics trace kick doctor devices
+  kernels kernels_load run_kernel bench
+  buffer_put buffer_get buffer_dump buffer_ls buffer_rm
+  jungfrau_simulate jungfrau_calibrate jungfrau_convert jungfrau_clusters jungfrau_split
+  cms_digi
+  brick_stencil brick_pack brick_unpack)
+
 # What gpuctl shares with the benchmarks and the tests.
 add_library(gpuctl_support STATIC support/private_daemon.c support/program.c support/simulator.c)
 target_link_libraries(gpuctl_support PUBLIC formats)
 set_source_files_properties(support/simulator.c PROPERTIES COMPILE_OPTIONS -O3)
 
-add_executable(gpuctl
-  await.c bench.c command.c devices.c help.c interrupt.c kernels.c main.c query.c session.c status.c table.c
-  text.c transfer.c
-  brick/pack.c brick/stencil.c brick/workbench.c
-  buffer/dump.c buffer/files.c buffer/names.c
-  cms/decoder.c cms/digi.c cms/folder.c cms/source.c
-  jungfrau/calibrate.c jungfrau/clusters.c jungfrau/convert.c jungfrau/progress.c jungfrau/request.c
-  jungfrau/simulate.c jungfrau/split.c jungfrau/task.c
-  load/compiler.c load/load.c
-  operate/doctor.c operate/events.c operate/kick.c operate/metrics.c operate/overview.c operate/top.c
-  operate/trace.c
-  run/binding.c run/run.c run/solve.c
-  ${PROJECT_SOURCE_DIR}/proto/shape.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
+list(FILTER sources EXCLUDE REGEX ^support/)
+add_executable(gpuctl ${sources} ${PROJECT_SOURCE_DIR}/proto/shape.c)
+gpujob_table(gpuctl commands command command ${commands})
 target_link_libraries(gpuctl PRIVATE jungfrau formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)
 
 set_source_files_properties(operate/doctor.c PROPERTIES

@@ -41,17 +41,6 @@ struct command {
 	int (*run)(const struct call *call);  /* returns the exit status */
 };
 
-extern const struct command status_command, devices_command, bench_command;
-extern const struct command top_command, events_command, metrics_command, trace_command, kick_command,
-	doctor_command;
-extern const struct command kernels_command, kernels_load_command, run_kernel_command;
-extern const struct command buffer_put_command, buffer_get_command, buffer_dump_command, buffer_ls_command,
-	buffer_rm_command;
-extern const struct command jungfrau_simulate_command, jungfrau_calibrate_command, jungfrau_convert_command,
-	jungfrau_clusters_command, jungfrau_split_command;
-extern const struct command cms_digi_command;
-extern const struct command brick_stencil_command, brick_pack_command, brick_unpack_command;
-
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */
 int call_parse(const struct command *command, struct words line, struct call *call);

@@ -9,35 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct command *const commands[] = {
-	&status_command,
-	&top_command,
-	&events_command,
-	&metrics_command,
-	&trace_command,
-	&kick_command,
-	&doctor_command,
-	&devices_command,
-	&kernels_command,
-	&kernels_load_command,
-	&run_kernel_command,
-	&bench_command,
-	&buffer_put_command,
-	&buffer_get_command,
-	&buffer_dump_command,
-	&buffer_ls_command,
-	&buffer_rm_command,
-	&jungfrau_simulate_command,
-	&jungfrau_calibrate_command,
-	&jungfrau_convert_command,
-	&jungfrau_clusters_command,
-	&jungfrau_split_command,
-	&cms_digi_command,
-	&brick_stencil_command,
-	&brick_pack_command,
-	&brick_unpack_command,
-	NULL,
-};
+extern const struct command *const commands[]; /* listed in CMakeLists.txt; ends with NULL */
 
 static bool has_word(struct words line, const char *word)
 {
@@ -117,7 +89,7 @@ static int dispatch(struct words line)
 	}
 	bool help = has_word(line, "--help") || has_word(line, "-h");
 	if (!first && !help)
-		return run(&status_command, line);
+		return run(find_command("status"), line);
 
 	/* `kernels` is a command as well as a group, and takes a name where a second word would be. */
 	const struct command *plain = first ? find_command(first) : NULL;

@@ -1,12 +1,14 @@
-add_library(backends STATIC table.c cpu/cpu.c cpu/copy.c cpu/host.c cpu/team.c)
-target_link_libraries(backends PUBLIC kernels Threads::Threads)
+# Each is a folder here, which builds the library backend_NAME and defines NAME_backend.
+set(backends
+  cuda
+  cpu)
 
-if(GPUJOB_HAVE_CUDA)
-  target_sources(backends PRIVATE cuda/cuda.c cuda/driver.c cuda/entries.c cuda/lanes.c cuda/nvml.c
-    cuda/transfer.c)
-  target_include_directories(backends SYSTEM PRIVATE ${GPUJOB_CUDA_INCLUDE})
-  target_link_libraries(backends PUBLIC ${CMAKE_DL_LIBS})
-  gpujob_cuda_image(backends box_cuda_image cuda/box.cu)
-else()
-  target_sources(backends PRIVATE cuda/absent.c)
-endif()
+add_library(backends STATIC table.c)
+gpujob_table(backends backends backend backend ${backends})
+list(JOIN backends | names)
+target_compile_definitions(backends INTERFACE BACKEND_NAMES="${names}")
+
+foreach(backend ${backends})
+  add_subdirectory(${backend})
+  target_link_libraries(backends PUBLIC backend_${backend})
+endforeach()

@@ -114,6 +114,7 @@ struct backend {
 	bool (*sense)(struct device_sensors *sensors);
 };
 
+/* The two that the setting "auto" chooses between. */
 extern const struct backend cpu_backend, cuda_backend;
 
 const struct backend *backend_named(const char *name); /* NULL if there is none */

@@ -2,7 +2,7 @@
 
 #include "daemon/backend/backend.h"
 
-static const struct backend *const backends[] = { &cuda_backend, &cpu_backend, NULL };
+extern const struct backend *const backends[]; /* listed in CMakeLists.txt; ends with NULL */
 
 const struct backend *backend_named(const char *name)
 {

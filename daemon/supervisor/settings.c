@@ -44,7 +44,7 @@ static const char *set_backend(const char *value)
 {
 	config.backend = value;
 	bool known = strcmp(value, "auto") == 0 || backend_named(value);
-	return known ? NULL : "auto, cuda or cpu";
+	return known ? NULL : "auto|" BACKEND_NAMES;
 }
 
 static const char *set_threads(const char *value)
@@ -156,7 +156,7 @@ const struct setting settings[] = {
 	{ "socket", "PATH",
 	  "where to listen ($" PROTOCOL_SOCKET_VARIABLE ", else " PROTOCOL_SYSTEM_SOCKET ")",
 	  .set = set_socket },
-	{ "backend", "auto|cuda|cpu", "auto takes the CPU if CUDA fails (auto)", .set = set_backend },
+	{ "backend", "auto|" BACKEND_NAMES, "auto takes the CPU if CUDA fails (auto)", .set = set_backend },
 	{ "threads", "N", "threads of the CPU back end (half the cores or all --cores, up to 16)",
 	  .set = set_threads },
 	{ "isa", "baseline|avx2|avx512", "instructions of the CPU back end (the best there is)",

@@ -1,0 +1,11 @@
+if(NOT GPUJOB_HAVE_CUDA)
+  add_library(backend_cuda STATIC absent.c)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/absent\\.c$")
+add_library(backend_cuda STATIC ${sources})
+target_include_directories(backend_cuda SYSTEM PRIVATE ${GPUJOB_CUDA_INCLUDE})
+target_link_libraries(backend_cuda PUBLIC kernels Threads::Threads ${CMAKE_DL_LIBS})
+gpujob_cuda_image(backend_cuda box_cuda_image box.cu)
