@@ -8,6 +8,7 @@
 
 #include "daemon/log.h"
 #include "daemon/supervisor/settings.h"
+#include "proto/utf8.h"
 
 #define SYSTEM_CONFIG "/etc/gpujob/gpujobd.json"
 
@@ -109,8 +110,7 @@ static int read_file(struct values *values, struct error *err)
 		return fail(err, -EFBIG, "%s: is too long for a file of settings; the limit is %d bytes",
 			    file_path, MAX_FILE_SIZE);
 
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	reading.cursor = reading.text + (strncmp(reading.text, byte_order_mark, 3) == 0 ? 3 : 0);
+	reading.cursor = reading.text + byte_order_mark_size(reading.text, size);
 	json_error_t problem;
 	json_t *json = json_loadb(reading.cursor, size - (size_t)(reading.cursor - reading.text),
 				  JSON_REJECT_DUPLICATES, &problem);
@@ -154,10 +154,11 @@ int config_reload(struct error *outcome)
 	int rc = load(&now, &mistake);
 	*outcome = mistake;
 	if (rc == 0) {
-		settings_copy_live(&running, &config);
+		settings_keep_live(&running);
 		snprintf(outcome->message, sizeof outcome->message, "reloaded %s", file_path);
+	} else {
+		config = running;
 	}
-	config = running;
 
 	for (size_t i = 0; i < setting_count; i++) {
 		const char *before = file_at_start.of[i];
@@ -185,9 +186,12 @@ static _Noreturn void print_help(void)
 	     "  --help\n      show this\n"
 	     "  --version\n      show the version\n\n"
 	     "Settings (SIGHUP reloads those marked *):");
-	for (const struct setting *setting = settings; setting < settings + setting_count; setting++)
-		printf("  --%s %s\n      %s%s\n", setting->name, setting->value, setting->help,
-		       setting->live ? " *" : "");
+	for (const struct setting *setting = settings; setting < settings + setting_count; setting++) {
+		printf("  --%s %s\n      %s", setting->name, setting->value, setting->help);
+		if (setting->initial)
+			printf(" (%s)", setting->initial);
+		puts(setting->live ? " *" : "");
+	}
 	exit(EXIT_SUCCESS);
 }
 

@@ -16,10 +16,10 @@ struct pool_config {
 
 extern struct config {
 	const char *socket;
-	const char *backend; /* "auto", "cuda" or "cpu" */
+	const char *backend; /* "auto", or as for backend_named() */
 	const char *plugins; /* a folder, or NULL */
-	unsigned threads, max_faults;
-	uint64_t deadline_ns, start_timeout_ns;
+	unsigned threads;
+	uint64_t deadline_ns, start_timeout_ns, max_faults;
 	struct amounts client_limits, user_limits;
 	enum kernel_isa isa;
 	unsigned core_set_count; /* devices take them in turn */

@@ -32,7 +32,36 @@ static const char *parse_size(const char *text, uint64_t *size)
 	return end + (strncmp(end + 1, "iB", 2) == 0 ? 3 : 1);
 }
 
-/* A setter returns NULL, or what the value should have been. */
+/* ---- kinds of number ---- */
+
+static const char *parse_count(const char *value, uint64_t *count)
+{
+	char *end;
+	*count = strtoull(value, &end, 10);
+	return !*end && *count >= 1 && *count <= UINT32_MAX ? NULL : "a number from 1 up";
+}
+
+static const char *parse_seconds(const char *value, uint64_t *ns)
+{
+	char *end;
+	double seconds = strtod(value, &end);
+	if (*end || !(seconds >= 0.01 && seconds <= 1e6))
+		return "seconds, from 0.01 to 1000000";
+	*ns = (uint64_t)(seconds * SECOND);
+	return NULL;
+}
+
+static const char *parse_limit(const char *value, uint64_t *limit)
+{
+	const char *rest = parse_size(value, limit);
+	if (strcmp(value, "none") == 0)
+		*limit = UINT64_MAX;
+	else if (!rest || *rest)
+		return "none, a number, or a size such as 512M or 2GiB";
+	return NULL;
+}
+
+/* ---- settings of their own kind ---- */
 
 static const char *set_socket(const char *value)
 {
@@ -49,10 +78,11 @@ static const char *set_backend(const char *value)
 
 static const char *set_threads(const char *value)
 {
-	char *end;
-	unsigned long threads = strtoul(value, &end, 10);
+	uint64_t threads;
+	if (parse_count(value, &threads) || threads > MAX_THREADS)
+		return "a number from 1 to 256";
 	config.threads = (unsigned)threads;
-	return !*end && threads >= 1 && threads <= MAX_THREADS ? NULL : "a number from 1 to 256";
+	return NULL;
 }
 
 static const char *set_isa(const char *value)
@@ -90,44 +120,6 @@ static const char *set_plugins(const char *value)
 	return NULL;
 }
 
-static const char *set_seconds(uint64_t *ns, const char *value)
-{
-	char *end;
-	double seconds = strtod(value, &end);
-	if (*end || !(seconds >= 0.01 && seconds <= 1e6))
-		return "seconds, from 0.01 to 1000000";
-	*ns = (uint64_t)(seconds * SECOND);
-	return NULL;
-}
-
-static const char *set_deadline(const char *value)
-{
-	return set_seconds(&config.deadline_ns, value);
-}
-
-static const char *set_start_timeout(const char *value)
-{
-	return set_seconds(&config.start_timeout_ns, value);
-}
-
-static const char *set_max_faults(const char *value)
-{
-	char *end;
-	unsigned long faults = strtoul(value, &end, 10);
-	config.max_faults = (unsigned)faults;
-	return !*end && faults >= 1 && faults <= UINT32_MAX ? NULL : "a number from 1 up";
-}
-
-static const char *set_limit(uint64_t *limit, const char *value)
-{
-	const char *rest = parse_size(value, limit);
-	if (strcmp(value, "none") == 0)
-		*limit = UINT64_MAX;
-	else if (!rest || *rest)
-		return "none, a number, or a size such as 512M or 2GiB";
-	return NULL;
-}
-
 static const char *set_cores(const char *value)
 {
 	memset(config.core_sets, 0, sizeof config.core_sets);
@@ -152,81 +144,75 @@ static const char *set_cores(const char *value)
 	return "any, or cores and ranges such as 2-5,8, with a colon between the lists of several devices";
 }
 
+/* ---- the table ---- */
+
 const struct setting settings[] = {
 	{ "socket", "PATH",
 	  "where to listen ($" PROTOCOL_SOCKET_VARIABLE ", else " PROTOCOL_SYSTEM_SOCKET ")",
 	  .set = set_socket },
-	{ "backend", "auto|" BACKEND_NAMES, "auto takes the CPU if CUDA fails (auto)", .set = set_backend },
+	{ "backend", "auto|" BACKEND_NAMES, "auto takes the CPU if CUDA fails", "auto", .set = set_backend },
 	{ "threads", "N", "threads of the CPU back end (half the cores or all --cores, up to 16)",
 	  .set = set_threads },
 	{ "isa", "baseline|avx2|avx512", "instructions of the CPU back end (the best there is)",
 	  .set = set_isa },
-	{ "pool", "LIST", "segments to pin at start-up, or none (" DEFAULT_POOLS ")", .set = set_pool },
-	{ "cores", "LIST", "bind the workers: 2-5, or 2,3:6,7 for each device in turn (any)",
+	{ "pool", "LIST", "segments to pin at start-up, or none", DEFAULT_POOLS, .set = set_pool },
+	{ "cores", "LIST", "bind the workers: 2-5, or 2,3:6,7 for each device in turn", "any",
 	  .set = set_cores },
 	{ "plugins", "FOLDER", "where a site's own kernels are (none)", .set = set_plugins },
-	{ "deadline", "SECONDS", "how long the device may work on a job, or on a piece of a big one (10)",
-	  .set = set_deadline, .live = true },
-	{ "start-timeout", "SECONDS", "how long a worker may take to open its device (120)",
-	  .set = set_start_timeout },
-	{ "max-faults", "N", "faults that a client may cause before it is cut off (3)", .set = set_max_faults,
-	  .live = true },
-	{ "limits.client.pinned_bytes", "SIZE", "a client's regions and host copies of buffers (none)",
-	  .live = true, .limit = &config.client_limits.of[PINNED_BYTES] },
-	{ "limits.client.device_bytes", "SIZE", "a client's buffers (none)", .live = true,
-	  .limit = &config.client_limits.of[DEVICE_BYTES] },
-	{ "limits.client.queues", "N", "a client's queues (256)", .live = true,
-	  .limit = &config.client_limits.of[QUEUES] },
-	{ "limits.client.objects", "N", "all that a client has a handle for (4096)", .live = true,
-	  .limit = &config.client_limits.of[OBJECTS] },
+	{ "deadline", "SECONDS", "how long the device may work on a job, or on a piece of a big one", "10",
+	  parse_seconds, &config.deadline_ns, .live = true },
+	{ "start-timeout", "SECONDS", "how long a worker may take to open its device", "120", parse_seconds,
+	  &config.start_timeout_ns, .live = false },
+	{ "max-faults", "N", "faults that a client may cause before it is cut off", "3", parse_count,
+	  &config.max_faults, .live = true },
+	{ "limits.client.pinned_bytes", "SIZE", "a client's regions and host copies of buffers", "none",
+	  parse_limit, &config.client_limits.of[PINNED_BYTES], .live = true },
+	{ "limits.client.device_bytes", "SIZE", "a client's buffers", "none", parse_limit,
+	  &config.client_limits.of[DEVICE_BYTES], .live = true },
+	{ "limits.client.queues", "N", "a client's queues", "256", parse_limit,
+	  &config.client_limits.of[QUEUES], .live = true },
+	{ "limits.client.objects", "N", "all that a client has a handle for", "4096", parse_limit,
+	  &config.client_limits.of[OBJECTS], .live = true },
 	{ "limits.user.pinned_bytes", "SIZE",
-	  "the same for all the clients of a user (3/4 of the host's memory)", .live = true,
-	  .limit = &config.user_limits.of[PINNED_BYTES] },
-	{ "limits.user.device_bytes", "SIZE", "a user's buffers (none)", .live = true,
-	  .limit = &config.user_limits.of[DEVICE_BYTES] },
-	{ "limits.user.queues", "N", "a user's queues (2048)", .live = true,
-	  .limit = &config.user_limits.of[QUEUES] },
-	{ "limits.user.objects", "N", "all that a user's clients have handles for (16384)", .live = true,
-	  .limit = &config.user_limits.of[OBJECTS] },
-	{ "limits.user.clients", "N", "a user's connections (512)", .live = true,
-	  .limit = &config.user_limits.of[CLIENTS] },
+	  "the same for all the clients of a user (3/4 of the host's memory)", NULL, parse_limit,
+	  &config.user_limits.of[PINNED_BYTES], .live = true },
+	{ "limits.user.device_bytes", "SIZE", "a user's buffers", "none", parse_limit,
+	  &config.user_limits.of[DEVICE_BYTES], .live = true },
+	{ "limits.user.queues", "N", "a user's queues", "2048", parse_limit, &config.user_limits.of[QUEUES],
+	  .live = true },
+	{ "limits.user.objects", "N", "all that a user's clients have handles for", "16384", parse_limit,
+	  &config.user_limits.of[OBJECTS], .live = true },
+	{ "limits.user.clients", "N", "a user's connections", "512", parse_limit,
+	  &config.user_limits.of[CLIENTS], .live = true },
 };
 const size_t setting_count = sizeof settings / sizeof *settings;
 _Static_assert(sizeof settings / sizeof *settings <= MAX_SETTINGS, "raise MAX_SETTINGS");
 
 const char *setting_apply(const struct setting *setting, const char *value)
 {
-	return setting->set ? setting->set(value) : set_limit(setting->limit, value);
-}
-
-void settings_copy_live(struct config *to, const struct config *from)
-{
-	to->deadline_ns = from->deadline_ns;
-	to->max_faults = from->max_faults;
-	to->client_limits = from->client_limits;
-	to->user_limits = from->user_limits;
+	return setting->set ? setting->set(value) : setting->parse(value, setting->number);
 }
 
 void settings_default(void)
 {
-	config = (struct config){
-		.backend = "auto",
-		.isa = kernel_isa_best(),
-		.deadline_ns = 10 * SECOND,
-		.start_timeout_ns = 120 * SECOND,
-		.max_faults = 3,
-		.client_limits.of = { [PINNED_BYTES] = UINT64_MAX,
-				      [DEVICE_BYTES] = UINT64_MAX,
-				      [QUEUES] = 256,
-				      [OBJECTS] = 4096 },
-		.user_limits.of = { [PINNED_BYTES] = host_memory_total() / 4 * 3,
-				    [DEVICE_BYTES] = UINT64_MAX,
-				    [QUEUES] = 2048,
-				    [OBJECTS] = 16384,
-				    [CLIENTS] = 512 },
-	};
-	set_pool(DEFAULT_POOLS);
+	/* The defaults that depend on the machine. */
+	config = (struct config){ .isa = kernel_isa_best(),
+				  .user_limits.of[PINNED_BYTES] = host_memory_total() / 4 * 3 };
+	for (const struct setting *setting = settings; setting < settings + setting_count; setting++)
+		if (setting->initial && setting_apply(setting, setting->initial))
+			abort(); /* a mistake in the table */
 	config.pools_chosen = false;
+}
+
+void settings_keep_live(const struct config *running)
+{
+	uint64_t numbers[MAX_SETTINGS];
+	for (size_t i = 0; i < setting_count; i++)
+		numbers[i] = settings[i].live ? *settings[i].number : 0;
+	config = *running;
+	for (size_t i = 0; i < setting_count; i++)
+		if (settings[i].live)
+			*settings[i].number = numbers[i];
 }
 
 void settings_complete(void)

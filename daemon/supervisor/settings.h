@@ -1,15 +1,18 @@
-/* The table of settings, from which the flags, the keys of the file and the help all come. */
+/* The table of settings, from which the flags, the keys of the file, the defaults and the help all come. */
 #pragma once
 
 #include "daemon/supervisor/config.h"
 
 enum { MAX_SETTINGS = 32 };
 
+/* `parse` and `set` return NULL, or what the value should have been. */
 struct setting {
 	const char *name, *value, *help;
-	bool live;                             /* a reload changes it */
-	const char *(*set)(const char *value); /* or else: */
-	uint64_t *limit;
+	const char *initial; /* the default as a user would write it, or NULL if `help` describes it */
+	const char *(*parse)(const char *value, uint64_t *number);
+	uint64_t *number;                      /* in `config` */
+	bool live;                             /* a reload changes the number */
+	const char *(*set)(const char *value); /* for what is not one number */
 };
 
 extern const struct setting settings[];
@@ -23,5 +26,5 @@ void settings_complete(void);
 /* Stores it in `config`, and returns NULL or what the value should have been. `value` must last. */
 const char *setting_apply(const struct setting *setting, const char *value);
 
-/* Copies the live settings. */
-void settings_copy_live(struct config *to, const struct config *from);
+/* Puts `config` back to `running`, except for the live settings. */
+void settings_keep_live(const struct config *running);
