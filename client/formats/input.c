@@ -68,7 +68,7 @@ int input_read_all(const struct input *input, uint64_t limit, void **out, gpujob
 		return fail(err, -EFBIG,
 			    "%s: is too large: a file of this kind has at most %" PRIu64 " bytes",
 			    input->name.text, limit);
-	void *bytes = malloc(input->size);
+	void *bytes = calloc(input->size + 1, 1);
 	if (!bytes)
 		return fail(err, -ENOMEM, "%s: no memory to read it", input->name.text);
 	int rc = input_read(input, 0, bytes, input->size, err);

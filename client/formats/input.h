@@ -18,7 +18,7 @@ int input_open(const char *path, struct input *out, gpujob_error *err);
 /* Reads exactly `size` bytes. */
 int input_read(const struct input *input, uint64_t offset, void *to, uint64_t size, gpujob_error *err);
 
-/* Reads the whole file, unless it has more than `limit` bytes. The caller frees *out. */
+/* Reads the whole file, unless it has more than `limit` bytes, and adds a zero. The caller frees *out. */
 int input_read_all(const struct input *input, uint64_t limit, void **out, gpujob_error *err);
 
 /* The file has the 16-bit pixels of `stored` at `offset`. Reads those that `to` has a place for. */

@@ -2,6 +2,7 @@
 
 #include "client/formats/input.h"
 #include "proto/error.h"
+#include "proto/utf8.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -32,8 +33,7 @@ static int parse_line(const char *at, const char *end, uint32_t numbers[2])
 int origins_parse(const void *bytes, size_t size, struct origins *out, gpujob_error *err)
 {
 	const char *at = bytes, *last = at + size;
-	if (size >= 3 && memcmp(at, "\xEF\xBB\xBF", 3) == 0)
-		at += 3;
+	at += byte_order_mark_size(at, size);
 	struct origins origins = { 0 };
 	for (unsigned line = 1; at < last; line++) {
 		const char *end = memchr(at, '\n', (size_t)(last - at));

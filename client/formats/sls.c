@@ -1,6 +1,7 @@
 #include "client/formats/sls.h"
 
 #include "proto/error.h"
+#include "proto/utf8.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -178,8 +179,7 @@ static int read_master(const json_t *object, struct sls_master *master, gpujob_e
 int sls_master_parse(const void *bytes, size_t size, struct sls_master *out, gpujob_error *err)
 {
 	const char *text = bytes, *end = text + size;
-	if (size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0)
-		text += 3;
+	text += byte_order_mark_size(text, size);
 	trim(&text, &end);
 	size = (size_t)(end - text);
 	if (memchr(text, '\0', size))

@@ -9,19 +9,18 @@
 #include "client/gpuctl/load/compiler.h"
 #include "client/gpuctl/query.h"
 #include "proto/error.h"
+#include "proto/utf8.h"
 
 enum { MAX_FILE_BYTES = 256 << 20 };
 
-static int read_whole(const char *path, char **bytes, size_t *size, gpujob_error *err)
+static int read_whole(const char *path, void **bytes, size_t *size, gpujob_error *err)
 {
 	struct input input;
 	int rc = input_open(path, &input, err);
 	if (rc < 0)
 		return rc;
 	*size = input.size;
-	*bytes = input.size <= MAX_FILE_BYTES ? calloc(input.size + 1, 1) : NULL;
-	rc = *bytes ? input_read(&input, 0, *bytes, input.size, err)
-		    : fail(err, -EFBIG, "%s is too large for a plugin", input.name.text);
+	rc = input_read_all(&input, MAX_FILE_BYTES, bytes, err);
 	input_close(&input);
 	return rc;
 }
@@ -29,13 +28,12 @@ static int read_whole(const char *path, char **bytes, size_t *size, gpujob_error
 /* Leaves the shared object, or the PTX of a source, in `fd`. */
 static int prepare(const char *path, int fd, gpujob_error *err)
 {
-	static const char byte_order_mark[] = "\xef\xbb\xbf";
-	char *bytes = NULL, *ptx = NULL;
+	void *bytes = NULL;
+	char *ptx = NULL;
 	size_t size = 0;
 	int rc = read_whole(path, &bytes, &size, err);
 	if (rc == 0 && strncmp(bytes, "\177ELF", 4) != 0)
-		rc = compile_to_ptx(path, bytes + (strncmp(bytes, byte_order_mark, 3) == 0 ? 3 : 0), &ptx,
-				    err);
+		rc = compile_to_ptx(path, (char *)bytes + byte_order_mark_size(bytes, size), &ptx, err);
 	size = ptx ? strlen(ptx) : size;
 	if (rc == 0 && write(fd, ptx ? ptx : bytes, size) != (ssize_t)size)
 		rc = fail(err, last_error(), "cannot hold the plugin in memory: %m");
