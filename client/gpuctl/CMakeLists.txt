@@ -7,16 +7,10 @@ set(commands
   cms_digi
   brick_stencil brick_pack brick_unpack)
 
-# What gpuctl shares with the benchmarks and the tests.
-add_library(gpuctl_support STATIC support/private_daemon.c support/program.c support/simulator.c)
-target_link_libraries(gpuctl_support PUBLIC formats)
-set_source_files_properties(support/simulator.c PROPERTIES COMPILE_OPTIONS -O3)
-
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
-list(FILTER sources EXCLUDE REGEX ^support/)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(gpuctl ${sources} ${PROJECT_SOURCE_DIR}/proto/shape.c)
 gpujob_table(gpuctl commands command command ${commands})
-target_link_libraries(gpuctl PRIVATE jungfrau formats gpuctl_support gpujob_static PkgConfig::jansson Threads::Threads)
+target_link_libraries(gpuctl PRIVATE jungfrau formats client_support gpujob_static PkgConfig::jansson Threads::Threads)
 
 set_source_files_properties(operate/doctor.c PROPERTIES
   COMPILE_DEFINITIONS CUDA_MAJOR=$<IF:$<BOOL:${GPUJOB_HAVE_CUDA}>,${GPUJOB_CUDA_MAJOR},0>)

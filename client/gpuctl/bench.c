@@ -1,7 +1,7 @@
 /* gpuctl bench. The benchmarks call kernels in-process as baselines, so they are a program of their own. */
 #include "client/gpuctl/command.h"
-#include "client/gpuctl/support/program.h"
 #include "client/gpuctl/text.h"
+#include "client/support/program.h"
 
 #include <errno.h>
 #include <stdlib.h>

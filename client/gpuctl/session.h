@@ -1,7 +1,7 @@
 /* The connection of a command that processes files. */
 #pragma once
 
-#include "client/gpuctl/support/private_daemon.h"
+#include "client/support/private_daemon.h"
 
 struct session {
 	gpujob *client;

@@ -1,6 +1,6 @@
 #include "client/jungfrau/flow.h"
 
-#include "client/lib/thread.h"
+#include "client/thread.h"
 #include "proto/clock.h"
 #include "proto/error.h"
 

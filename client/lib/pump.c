@@ -7,7 +7,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "client/lib/thread.h"
+#include "client/thread.h"
 #include "proto/fields.h"
 #include "proto/job_json.h"
 #include "proto/print.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "client/lib/thread.h"
+#include "client/thread.h"
 
 /* Two slots each: deferring waits only once 1024 tasks are pending. */
 enum { DEFERRED_DEPTH = 2048 };

@@ -11,7 +11,7 @@ endif()
 set(package ${PROJECT_BINARY_DIR}/python/gpujob)
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(gpujob-python MODULE ${sources})
-target_link_libraries(gpujob-python PRIVATE Python::Module gpuctl_support jungfrau)
+target_link_libraries(gpujob-python PRIVATE Python::Module client_support jungfrau)
 set_target_properties(gpujob-python PROPERTIES
   PREFIX "" OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY ${package})
 add_dependencies(gpujob-python gpujobd)

@@ -3,7 +3,9 @@ set(backends
   cuda
   cpu)
 
+add_library(host STATIC host.c)
 add_library(backends STATIC table.c)
+target_link_libraries(backends PUBLIC host)
 gpujob_table(backends backends backend backend ${backends})
 list(JOIN backends | names)
 target_compile_definitions(backends INTERFACE BACKEND_NAMES="${names}")

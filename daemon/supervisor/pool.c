@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <sys/statvfs.h>
 
-#include "daemon/backend/cpu/host.h"
+#include "daemon/backend/host.h"
 #include "daemon/log.h"
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/memory.h"

@@ -7,7 +7,7 @@
 #include <sys/sysinfo.h>
 
 #include "daemon/backend/backend.h"
-#include "daemon/backend/cpu/host.h"
+#include "daemon/backend/host.h"
 #include "kernels/isa.h"
 #include "proto/clock.h"
 

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/backend/cpu/host.h"
+#include "daemon/backend/host.h"
 #include "daemon/handle.h"
 #include "daemon/worker/guard.h"
 #include "daemon/worker/worker.h"

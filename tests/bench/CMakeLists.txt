@@ -1,5 +1,5 @@
 add_library(bench_support STATIC calibration.c crew.c feed.c guard.c measure.c)
-target_link_libraries(bench_support PUBLIC gpujob_static gpuctl_support m)
+target_link_libraries(bench_support PUBLIC gpujob_static client_support m)
 
 add_executable(gpujob-bench main.c chaos.c copy.c dataset.c echo.c empty.c fairness.c idle.c jungfrau.c launch.c
   polled.c report.c stream.c upload.c ${PROJECT_SOURCE_DIR}/client/gpuctl/query.c)

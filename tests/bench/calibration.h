@@ -1,7 +1,7 @@
 /* A JUNGFRAU calibration, and its way to the daemon. */
 #pragma once
 
-#include "client/gpuctl/support/simulator.h"
+#include "client/support/simulator.h"
 #include "tests/bench/bench.h"
 
 enum { GAIN_STAGES = 3, TABLE_BYTES_PER_PIXEL = 24 };

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "client/gpuctl/query.h"
-#include "client/gpuctl/support/program.h"
+#include "client/support/program.h"
 #include "tests/bench/crew.h"
 #include "tests/bench/guard.h"
 #include "tests/bench/report.h"

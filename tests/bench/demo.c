@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/gpuctl/support/program.h"
+#include "client/support/program.h"
 #include "kernels/jungfrau/jungfrau.h"
 #include "tests/bench/calibration.h"
 #include "tests/bench/crew.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "client/gpuctl/query.h"
-#include "client/gpuctl/support/private_daemon.h"
+#include "client/support/private_daemon.h"
 #include "tests/bench/crew.h"
 #include "tests/bench/feed.h"
 #include "tests/bench/report.h"

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/gpuctl/support/private_daemon.h"
+#include "client/support/private_daemon.h"
 #include "proto/error.h"
 
 /* Waits for the child, and passes on to it every watched signal but SIGCHLD. Returns its wait status. */

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "client/gpuctl/support/program.h"
+#include "client/support/program.h"
 #include "tests/bench/feed.h"
 #include "tests/bench/report.h"
 

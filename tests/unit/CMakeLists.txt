@@ -23,7 +23,7 @@ gpujob_family_test(cms cms_model.c)
 gpujob_family_test(jungfrau jungfrau_darks.c jungfrau_geometry.c jungfrau_lists.c jungfrau_model.c jungfrau_rig.c)
 include(backend.cmake)
 gpujob_unit_test(formats formats)
-gpujob_unit_test(jungfrau_library jungfrau gpuctl_support)
+gpujob_unit_test(jungfrau_library jungfrau client_support)
 target_compile_definitions(test-jungfrau_library PRIVATE GPUJOBD="$<TARGET_FILE:gpujobd>")
 add_dependencies(test-jungfrau_library gpujobd)
 

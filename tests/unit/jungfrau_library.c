@@ -1,7 +1,7 @@
 /* What client/jungfrau offers beyond gpuctl: frames and results in memory, and a processor used again. */
-#include "client/gpuctl/support/private_daemon.h"
-#include "client/gpuctl/support/simulator.h"
 #include "client/jungfrau/jungfrau.h"
+#include "client/support/private_daemon.h"
+#include "client/support/simulator.h"
 #include "proto/error.h"
 
 #include <criterion/criterion.h>

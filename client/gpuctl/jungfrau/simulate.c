@@ -2,9 +2,9 @@
 #include "client/formats/npy.h"
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/interrupt.h"
-#include "client/gpuctl/support/simulator.h"
 #include "client/gpuctl/text.h"
 #include "client/jungfrau/jungfrau.h"
+#include "client/support/simulator.h"
 #include "proto/error.h"
 
 #include <inttypes.h>

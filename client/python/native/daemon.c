@@ -1,7 +1,7 @@
 /* A private daemon. It stops by itself when the thread that started it ends. */
 #include "client/python/native/native.h"
 
-#include "client/gpuctl/support/private_daemon.h"
+#include "client/support/private_daemon.h"
 
 struct daemon {
 	PyObject ob_base;

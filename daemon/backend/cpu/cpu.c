@@ -1,7 +1,7 @@
 /* The CPU as a device. It has one lane: start() runs a task to its end, in place on shared memory. */
 #include "daemon/backend/cpu/copy.h"
-#include "daemon/backend/cpu/host.h"
 #include "daemon/backend/cpu/team.h"
+#include "daemon/backend/host.h"
 #include "daemon/backend/task.h"
 #include "kernels/isa.h"
 #include "kernels/table.h"

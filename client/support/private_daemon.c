@@ -1,6 +1,6 @@
-#include "client/gpuctl/support/private_daemon.h"
+#include "client/support/private_daemon.h"
 
-#include "client/gpuctl/support/program.h"
+#include "client/support/program.h"
 #include "proto/error.h"
 
 #include <dirent.h>

@@ -1,4 +1,4 @@
-#include "client/gpuctl/support/simulator.h"
+#include "client/support/simulator.h"
 
 #include "client/formats/frames.h"
 #include "proto/error.h"

@@ -1,4 +1,4 @@
-#include "client/gpuctl/support/program.h"
+#include "client/support/program.h"
 
 #include <stdio.h>
 #include <string.h>

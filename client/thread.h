@@ -4,7 +4,8 @@
 #include <signal.h>
 #include <string.h>
 
-#include "client/lib/channel.h"
+#include "client/include/gpujob.h"
+#include "proto/error.h"
 
 /* Starts one of the library's threads, which leave signals to the program's. */
 static inline int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *data,

@@ -1,4 +1,4 @@
-#include "daemon/backend/cpu/host.h"
+#include "daemon/backend/host.h"
 
 #include <limits.h>
 #include <stdbool.h>
