@@ -19,6 +19,9 @@ add_executable(gpujob-demo demo.c)
 target_link_libraries(gpujob-demo PRIVATE bench_support)
 add_dependencies(gpujob-demo gpujobd)
 
+add_executable(gpujob-repeat matrix/repeat.c ${PROJECT_SOURCE_DIR}/proto/shm.c)
+target_link_libraries(gpujob-repeat PRIVATE bench_support PkgConfig::jansson)
+
 # iceoryx's own CMake package would need a C++ compiler.
 file(GLOB iceoryx_folders /usr/include/iceoryx/v2.* /usr/local/include/iceoryx/v2.*)
 find_path(GPUJOB_ICEORYX_INCLUDE iceoryx_binding_c/runtime.h HINTS ${iceoryx_folders})

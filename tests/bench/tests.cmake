@@ -26,3 +26,10 @@ if(TARGET gpujob-bench-iceoryx)
 else()
   gpujob_skip("the comparison with iceoryx" "it needs iceoryx and libiceoryx-binding-c-dev")
 endif()
+
+# It adds no C code to the product, and an interpreter starts slowly under a sanitizer.
+if(TARGET gpujob-python AND GPUJOB_PYTHON AND NOT GPUJOB_SANITIZE)
+  add_test(NAME bench.matrix COMMAND ${GPUJOB_PYTHON} -B ${CMAKE_CURRENT_LIST_DIR}/matrix
+    --build ${PROJECT_BINARY_DIR} --size small --clients 2 --seconds 0)
+  set_tests_properties(bench.matrix PROPERTIES LABELS python TIMEOUT 120)
+endif()
