@@ -53,6 +53,17 @@ static inline struct slot *ring_slot(struct ring *ring, uint32_t depth, uint64_t
 	return &ring->slots[number & (depth - 1)];
 }
 
+/* Starts to take a slot's first line from the other side's cache, for writing. Each side reads the line and
+ * then writes it, which would otherwise be two trips between cores, with a fence waiting for the second. */
+static inline void slot_claim(const struct slot *slot)
+{
+#ifdef __x86_64__
+	__asm__("prefetchw %0" : : "m"(slot->verdict)); /* the builtin needs -mprfchw to write */
+#else
+	__builtin_prefetch(slot, 1);
+#endif
+}
+
 /* Both sides store, fence, then load: either the sleeper's last look sees the new count, or the waker
  * sees the flag. ThreadSanitizer has no fences, and needs none as both accesses are atomic. */
 static inline void ring_fence(void)

@@ -102,6 +102,8 @@ int gpujob_reap(gpujob_queue *queue, gpujob_completion *done, int max, int timeo
 		 * model, and so ThreadSanitizer, ends at the process. This load pairs with queue_submit(). */
 		(void)load(&queue->submitted);
 		for (uint64_t i = 0; i < count; i++)
+			slot_claim(ring_slot(queue->ring, queue->depth, first + i));
+		for (uint64_t i = 0; i < count; i++)
 			read_completion(queue, first + i, &done[i]);
 		finish_reaping(queue, first + count);
 	}

@@ -9,16 +9,6 @@
 /* Enough for a client to write its lost inputs again and repeat the job. */
 enum { PROBATION_JOBS = 16 };
 
-static bool is_buffer(const struct operand *operand)
-{
-	return operand->size && !operand->memory->host;
-}
-
-static bool is_region(const struct operand *operand)
-{
-	return operand->size && operand->memory->host;
-}
-
 /* Calls `visit` on the ranges that a job's operand `i` surely covers, while it returns false. For a
  * strided side those are its runs, if they are few or are whole rows with only padding between. Otherwise
  * it returns `unsure`'s answer for the whole span. */
@@ -66,12 +56,13 @@ static int check_inputs(const struct queue *queue, uint64_t number, const struct
 	for (unsigned i = 0; i < plan->task.operand_count; i++) {
 		const struct operand *operand = &plan->task.operands[i];
 		const char *name = plan_operand_name(plan->manifest, i);
-		if (is_region(operand) && operand->access == KERNEL_READ_WRITE && number < queue->interrupted)
+		if (operand_is_region(operand) && operand->access == KERNEL_READ_WRITE &&
+		    number < queue->interrupted)
 			return fail(err, -ENOTRECOVERABLE,
 				    "%s: the device's worker was replaced while this job updated the region "
 				    "in place, so it may be partly done; keep such state in a durable buffer",
 				    name);
-		if (!is_buffer(operand) || !(operand->access & KERNEL_READ))
+		if (!operand_is_buffer(operand) || !(operand->access & KERNEL_READ))
 			continue;
 		const struct poison *poison = &object_of(operand->memory)->poison;
 		if (poison->count && each_range(plan, i, touches, touches))
@@ -105,7 +96,7 @@ static bool must_wait(struct queue *queue, uint64_t number, const struct task *t
 		if (!operand->size || !(operand->access & KERNEL_WRITE))
 			continue;
 		const struct object *object = object_of(operand->memory);
-		if (is_region(operand) && overwrites_input(queue, operand))
+		if (operand_is_region(operand) && overwrites_input(queue, operand))
 			return true;
 		if (object->kept && object->spec.keep == KEEP_CONSTANT && !first_in_line)
 			return true;
@@ -131,7 +122,7 @@ void admit_accept(struct queue *queue, uint64_t number, const struct plan *plan)
 {
 	for (unsigned i = 0; i < plan->task.operand_count; i++) {
 		const struct operand *operand = &plan->task.operands[i];
-		if (!is_buffer(operand) || !(operand->access & KERNEL_WRITE))
+		if (!operand_is_buffer(operand) || !(operand->access & KERNEL_WRITE))
 			continue;
 		struct object *buffer = object_of(operand->memory);
 		/* Nobody can tell which bytes a variable output leaves as they were. */
@@ -147,7 +138,7 @@ void admit_protect_inputs(struct queue *queue)
 {
 	const struct task *task = &queue->plan.task;
 	for (unsigned i = 0; i < task->operand_count; i++)
-		if (is_region(&task->operands[i]) && task->operands[i].access & KERNEL_READ)
+		if (operand_is_region(&task->operands[i]) && task->operands[i].access & KERNEL_READ)
 			queue->inputs[queue->input_count++] =
 				(struct input){ task->operands[i], queue->taken + queue->plan.jobs };
 }
@@ -156,7 +147,7 @@ void admit_reject(struct queue *queue, uint64_t number)
 {
 	struct operand outputs[JOB_MAX_ARGS];
 	for (unsigned i = validate_outputs(queue, number, outputs); i-- > 0;) {
-		if (!is_buffer(&outputs[i]))
+		if (!operand_is_buffer(&outputs[i]))
 			continue;
 		struct object *buffer = object_of(outputs[i].memory);
 		poison_add(&buffer->poison, operand_range(&outputs[i]), POISON_FAILED_JOB);

@@ -44,6 +44,17 @@ static inline const char *plan_operand_name(const struct manifest *manifest, uns
 	return i == TASK_TO ? "to" : "from";
 }
 
+/* An empty operand is neither. */
+static inline bool operand_is_buffer(const struct operand *operand)
+{
+	return operand->size && !operand->memory->host;
+}
+
+static inline bool operand_is_region(const struct operand *operand)
+{
+	return operand->size && operand->memory->host;
+}
+
 static inline struct range operand_range(const struct operand *operand)
 {
 	return (struct range){ operand->offset, operand->offset + operand->size };

@@ -14,6 +14,9 @@
 /* Jobs that need no device are completed in groups of at most this, so that their client can go on. */
 enum { MAX_INSTANT_JOBS = 64 };
 
+#define PAUSE_PER_JOB (MICROSECOND / 8)
+#define LONGEST_PAUSE (4 * MICROSECOND)
+
 /* ---- taking jobs ---- */
 
 static int plan_next_job(struct queue *queue, struct error *err)
@@ -108,17 +111,30 @@ static bool save_batch(struct queue *queue, uint64_t now)
 	return true;
 }
 
-static bool serve_queue(struct queue *queue, uint64_t *now)
+/* Each look takes the counter out of the client's cache, which holds up its next job for as long as
+ * several take. So the more a look finds, the later the next one comes, but well before the ring can fill. */
+static uint64_t pause_after_finding(const struct queue *queue, uint64_t jobs)
+{
+	uint64_t worth_waiting = MIN(jobs, queue->depth / 8) * PAUSE_PER_JOB;
+	return jobs > 1 ? MAX(RING_SPIN, MIN(worth_waiting, LONGEST_PAUSE)) : 0;
+}
+
+static void look_for_jobs(struct queue *queue, uint64_t *now)
 {
 	uint64_t known = queue->submitted;
-	if (*now >= queue->next_look)
-		queue_refresh(queue);
-	if (queue->submitted != known)
-		*now = clock_now(); /* so that no job starts before it was submitted */
-	/* Each look takes the counter out of the cache of a client that is in full flow. */
-	if (queue->submitted > known + 1)
-		queue->next_look = *now + RING_SPIN;
+	queue_refresh(queue);
+	if (queue->submitted <= known)
+		return;
+	for (uint64_t number = known; number < MIN(queue->submitted, known + MAX_INSTANT_JOBS); number++)
+		slot_claim(queue_slot(queue, number));
+	*now = clock_now(); /* so that no job starts before it was submitted */
+	queue->next_look = *now + pause_after_finding(queue, queue->submitted - known);
+}
 
+static bool serve_queue(struct queue *queue, uint64_t *now)
+{
+	if (*now >= queue->next_look)
+		look_for_jobs(queue, now);
 	bool moved = take_jobs(queue, *now);
 	moved |= save_batch(queue, *now);
 	commit(queue, lanes_finished_count(queue), *now);
@@ -166,10 +182,10 @@ static void merge_following_jobs(struct queue *queue, uint64_t max_bytes)
 	}
 }
 
-static bool names_a_region(const struct task *task)
+static bool task_uses_a_region(const struct task *task)
 {
 	for (unsigned i = 0; i < task->operand_count; i++)
-		if (task->operands[i].memory && task->operands[i].memory->host)
+		if (operand_is_region(&task->operands[i]))
 			return true;
 	return false;
 }
@@ -180,7 +196,7 @@ static bool start_task(uint64_t now)
 	if (!queue)
 		return false;
 	const struct device_info *info = &worker.info;
-	uint64_t scale = names_a_region(&queue->plan.task) ? 1 : info->resident_scale;
+	uint64_t scale = task_uses_a_region(&queue->plan.task) ? 1 : info->resident_scale;
 	uint64_t limit = share_must_be_brief(queue, now) ? info->brief_bytes * scale : UINT64_MAX;
 	/* Equal clients take turns at wanting less than their share, and catch up only by merging. */
 	bool crowded = limit != UINT64_MAX && share_is_crowded(queue);
