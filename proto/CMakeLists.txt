@@ -1,2 +1,3 @@
-add_library(proto OBJECT error.c fields.c job_decode.c job_encode.c link.c ring.c shape.c shm.c verdict_json.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c ops/*.c)
+add_library(proto OBJECT ${sources})
 target_link_libraries(proto PUBLIC PkgConfig::jansson)

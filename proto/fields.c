@@ -74,6 +74,13 @@ uint64_t field_count(struct fields *fields, const char *key)
 	return as_count(fields, key, field_any(fields, key, true));
 }
 
+uint32_t field_narrow(struct fields *fields, const char *key, uint64_t count)
+{
+	if (count > UINT32_MAX)
+		fields_refuse(fields, key, "must be below 2^32");
+	return (uint32_t)count;
+}
+
 int64_t field_integer_or(struct fields *fields, const char *key, int64_t absent)
 {
 	const json_t *value = field_any(fields, key, false);

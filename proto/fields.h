@@ -39,6 +39,9 @@ bool field_flag(struct fields *fields, const char *key);
 uint64_t field_count(struct fields *fields, const char *key);
 const char *field_string(struct fields *fields, const char *key);
 
+/* Refuses a count that was read from `key` unless it fits 32 bits. */
+uint32_t field_narrow(struct fields *fields, const char *key, uint64_t count);
+
 /* A list of up to `max` counts. Returns how many, or -1 if the key is absent. */
 int field_counts(struct fields *fields, const char *key, uint64_t *counts, unsigned max);
 

@@ -5,8 +5,6 @@
 
 #include "proto/job.h"
 
-extern const char *const job_op_names[JOB_MALFORMED];
-
 /* `kernels` is the list of manifests. */
 void job_print(FILE *out, const struct job *job, const json_t *kernels);
 

@@ -9,23 +9,24 @@
 void verdict_print(FILE *out, const struct slot *slot)
 {
 	const struct verdict *verdict = &slot->verdict;
-	fprintf(out,
-		"{\"tag\":%" PRId64 ",\"submitted_ns\":%" PRIu64 ",\"started_ns\":%" PRIu64
-		",\"finished_ns\":%" PRIu64,
-		(int64_t)slot->job.tag, slot->job.submitted_ns, verdict->started_ns, verdict->finished_ns);
+	print_text(out, "{\"tag\":");
+	print_integer(out, slot->job.tag);
+	print_count(out, "submitted_ns", slot->job.submitted_ns);
+	print_count(out, "started_ns", verdict->started_ns);
+	print_count(out, "finished_ns", verdict->finished_ns);
 	if (verdict->device_ns)
 		print_count(out, "device_ns", verdict->device_ns);
 	if (verdict->result_count)
 		print_counts(out, "results", slot->results, verdict->result_count);
 	if (verdict->notices & NOTICE_WRITER_LEFT)
-		fputs(",\"writer_left\":true", out);
+		print_text(out, ",\"writer_left\":true");
 	if (verdict->code) {
 		struct error error;
 		fail(&error, verdict->code, "%s", slot->message);
 		print_key(out, "error");
 		print_json(out, error_to_json(&error));
 	}
-	fputc('}', out);
+	print_text(out, "}");
 }
 
 static uint64_t count_at(const json_t *json, const char *key)

@@ -61,7 +61,7 @@ static void print_submit(FILE *out, struct pump *pump)
 		job_print(out, &ring_slot(pump->ring, pump->queue->depth, pump->sent)->job,
 			  pump->queue->client->manifests);
 		if (pump->sent + 1 < end)
-			fputc(',', out);
+			print_text(out, ",");
 	}
 	fputs("]}", out);
 }

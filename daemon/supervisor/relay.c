@@ -58,7 +58,7 @@ static int send_completions(struct relay *relay, uint64_t count)
 	struct event_text text;
 	begin_event(&text, relay, "completions", "jobs");
 	for (uint64_t number = relay->reaped; number < count; number++) {
-		fputc(number == relay->reaped ? '[' : ',', text.out);
+		print_text(text.out, number == relay->reaped ? "[" : ",");
 		verdict_print(text.out, ring_slot(queue->ring, queue->spec.depth, number));
 	}
 	fputc(']', text.out);
@@ -143,7 +143,7 @@ void relay_free(struct relay *relay)
 }
 
 /* Takes all of the jobs or none. */
-static int submit(struct relay *relay, const struct peer *peer, json_t *jobs, struct error *err)
+static int submit(struct relay *relay, const struct peer *peer, struct message *message, struct error *err)
 {
 	const struct object *queue = relay->queue;
 	struct ring *ring = queue->ring;
@@ -155,24 +155,26 @@ static int submit(struct relay *relay, const struct peer *peer, json_t *jobs, st
 		return fail(err, -ESHUTDOWN, "the daemon is stopping");
 
 	uint64_t room = queue->spec.depth - (relay->submitted - relay->reaped);
-	if (json_array_size(jobs) > room) {
-		ledger_add(ring->refused, json_array_size(jobs));
+	if (message->job_count > room) {
+		ledger_add(ring->refused, message->job_count);
 		return fail(err, -EAGAIN,
 			    "jobs: none of the %zu was taken, as the queue has room for %" PRIu64
 			    " of its %u; read completions first, or make a deeper queue",
-			    json_array_size(jobs), room, queue->spec.depth);
+			    message->job_count, room, queue->spec.depth);
 	}
 
 	uint64_t now = clock_now();
-	size_t i;
-	json_t *json;
-	json_array_foreach(jobs, i, json) {
-		struct job *job = &ring_slot(ring, queue->spec.depth, relay->submitted++)->job;
+	for (size_t i = 0; i < message->job_count; i++) {
+		struct job *job = &ring_slot(ring, queue->spec.depth, relay->submitted + i)->job;
+		json_t *json = message_next_job(message, err);
+		if (!json)
+			return err->code;
 		job_from_json(json, supervisor.kernels_by_name, job);
+		json_decref(json);
 		job->submitted_ns = now;
 	}
+	relay->submitted += message->job_count;
 	ring_advance(&ring->submitted, relay->submitted, &ring->worker_asleep, queue->client_bell);
-
 	return 0;
 }
 
@@ -188,8 +190,7 @@ static int end_with_relay(struct request *request, struct relay **relay)
 
 int handle_submit(struct request *request)
 {
-	json_t *jobs = field_any(&request->fields, "jobs", true);
-	if (!json_is_array(jobs))
+	if (!json_is_array(field_any(&request->fields, "jobs", true)))
 		fields_refuse(&request->fields, "jobs", "must be a list");
 	uint64_t refused = field_count_or(&request->fields, "refused", 0);
 	struct relay *relay;
@@ -197,7 +198,7 @@ int handle_submit(struct request *request)
 	if (rc < 0)
 		return rc;
 	ledger_add(relay->queue->ring->refused, refused);
-	rc = submit(relay, &request->from.peer, jobs, &request->error);
+	rc = submit(relay, &request->from.peer, request->message, &request->error);
 	if (rc == 0 && request->from.has_id)
 		request->reply = json_pack("{s:I}", "submitted", (json_int_t)relay->submitted);
 	return rc;

@@ -196,11 +196,11 @@ static int dispatch(struct request *request)
 	return type->handle(request);
 }
 
-void request_handle(const struct peer *peer, json_t *message)
+void request_handle(const struct peer *peer, struct message *message)
 {
-	struct request request = { .from.peer = *peer };
-	fields_begin(&request.fields, message, NULL, &request.error);
-	request.from.has_id = json_is_integer(json_object_get(message, "id"));
+	struct request request = { .from.peer = *peer, .message = message };
+	fields_begin(&request.fields, message->tree, NULL, &request.error);
+	request.from.has_id = json_is_integer(json_object_get(message->tree, "id"));
 	request.from.id = field_integer_or(&request.fields, "id", 0);
 	if (dispatch(&request) < 0) {
 		router_refuse(&request.from, &request.error);

@@ -9,6 +9,7 @@ request_handler request_handle;
 struct request {
 	struct return_address from;
 	struct client *client;
+	struct message *message;
 	struct fields fields;
 	json_t *reply;
 	struct error error;

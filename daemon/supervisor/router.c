@@ -167,41 +167,6 @@ bool router_afford(const struct peer *peer, uint64_t price_ns)
 	return true;
 }
 
-static unsigned nesting_of(const char *text, size_t size)
-{
-	unsigned deepest = 0;
-	unsigned depth = 0;
-	bool in_string = false;
-	for (size_t i = 0; i < size; i++) {
-		if (text[i] == '"')
-			in_string = !in_string;
-		else if (in_string)
-			i += text[i] == '\\';
-		else if (text[i] == '[' || text[i] == '{')
-			deepest += ++depth > deepest;
-		else if (text[i] == ']' || text[i] == '}')
-			depth -= depth > 0;
-	}
-	return deepest;
-}
-
-static json_t *parse(zmq_msg_t *body, struct error *err)
-{
-	json_error_t problem;
-	json_t *request = NULL;
-	if (zmq_msg_more(body))
-		fail(err, -EINVAL, "message: must be one frame");
-	else if (zmq_msg_size(body) > PROTOCOL_MAX_MESSAGE)
-		fail(err, -EMSGSIZE, "message: has %zu bytes and the limit is %d; send fewer jobs at a time",
-		     zmq_msg_size(body), PROTOCOL_MAX_MESSAGE);
-	else if (nesting_of(zmq_msg_data(body), zmq_msg_size(body)) > PROTOCOL_MAX_NESTING)
-		fail(err, -EINVAL, "message: its JSON is nested more than %d deep", PROTOCOL_MAX_NESTING);
-	else if (!(request = json_loadb(zmq_msg_data(body), zmq_msg_size(body), JSON_REJECT_DUPLICATES,
-					&problem)))
-		fail(err, -EINVAL, "message: malformed JSON at byte %d: %s", problem.position, problem.text);
-	return request;
-}
-
 static bool serve_one(request_handler *handle)
 {
 	struct return_address from = { 0 };
@@ -217,16 +182,19 @@ static bool serve_one(request_handler *handle)
 	if (from.peer.delimited)
 		zmq_msg_recv(&body, router, ZMQ_DONTWAIT);
 	struct error err;
-	json_t *request = parse(&body, &err);
+	struct message message;
+	int rc = zmq_msg_more(&body)
+			 ? fail(&err, -EINVAL, "message: must be one frame")
+			 : message_parse(zmq_msg_data(&body), zmq_msg_size(&body), &message, &err);
 	while (zmq_msg_more(&body) && zmq_msg_recv(&body, router, ZMQ_DONTWAIT) >= 0)
 		continue;
-	zmq_msg_close(&body);
-
-	if (request)
-		handle(&from.peer, request);
-	else
+	if (rc < 0) {
 		router_refuse(&from, &err);
-	json_decref(request);
+	} else {
+		handle(&from.peer, &message);
+		json_decref(message.tree);
+	}
+	zmq_msg_close(&body);
 	return true;
 }
 

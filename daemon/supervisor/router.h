@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "proto/error.h"
+#include "daemon/supervisor/message.h"
 
 struct peer {
 	uint8_t length;
@@ -20,7 +20,7 @@ struct return_address {
 	int64_t id;
 };
 
-typedef void request_handler(const struct peer *peer, json_t *request);
+typedef void request_handler(const struct peer *peer, struct message *message);
 
 void router_start(int listener);
 

@@ -6,6 +6,7 @@
 
 #include "daemon/worker/queue.h"
 #include "daemon/worker/worker.h"
+#include "proto/ops/op.h"
 
 int validate_operand(const struct validation *v, const char *field, uint64_t handle, uint64_t offset,
 		     const uint64_t *size, struct operand *operand)
@@ -69,16 +70,11 @@ static void copy_job(struct job *copy, const struct job *shared)
 	memcpy(copy, shared, head);
 	atomic_signal_fence(memory_order_seq_cst); /* or the compiler may read the shared fields again */
 
-	size_t args = MIN(copy->arg_count, JOB_MAX_ARGS) * sizeof(union job_arg);
-	const size_t sizes[JOB_OP_COUNT] = {
-		[JOB_COPY] = offsetof(struct job_box, from) + sizeof(struct job_side),
-		[JOB_FILL] = sizeof(struct job_box),
-		[JOB_KERNEL] = offsetof(struct job_call, args) + args,
-		[JOB_WAIT] = sizeof(struct job_wait),
-		[JOB_MALFORMED] = sizeof(struct error),
-	};
-	if (copy->op < JOB_OP_COUNT && sizes[copy->op])
-		memcpy(&copy->call, &shared->call, sizes[copy->op]);
+	size_t size = copy->op < JOB_OP_COUNT ? job_ops[copy->op]->size : 0;
+	if (copy->op == JOB_KERNEL)
+		size += MIN(copy->arg_count, JOB_MAX_ARGS) * sizeof(union job_arg);
+	if (size)
+		memcpy(&copy->call, &shared->call, size);
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
@@ -93,7 +89,7 @@ int validate(const struct queue *queue, uint64_t number, struct plan *plan, stru
 	plan->manifest = NULL;
 	plan->task.timed = queue->object->spec.timed;
 
-	switch (job.op) {
+	switch ((enum job_op)job.op) { /* with no default, so that the compiler asks for a new operation */
 	case JOB_NOP:
 		return 0;
 	case JOB_COPY:
@@ -109,9 +105,10 @@ int validate(const struct queue *queue, uint64_t number, struct plan *plan, stru
 	case JOB_MALFORMED:
 		return fail(err, job.malformed.code < 0 ? job.malformed.code : -EINVAL, "%.*s",
 			    ERROR_MESSAGE_SIZE - 1, job.malformed.message);
-	default:
-		return fail(err, -EINVAL, "op: %u is not an operation", job.op);
+	case JOB_OP_COUNT:
+		break;
 	}
+	return fail(err, -EINVAL, "op: %u is not an operation", job.op);
 }
 
 /* Adds the part of a slice that is in range, if the job may write there at all. */

@@ -38,31 +38,65 @@ int bench_roundtrip(const struct bench *bench, gpujob_error *err)
 	return 0;
 }
 
+/* A kernel job as JSON is six times as long as an empty one. On a few bytes it costs little else. */
+enum { SMALL_BYTES = 64, SMALL_SLOTS = 2048 };
+
+struct small_jobs {
+	const gpujob_kernel *kernel;
+	gpujob_memory *in, *out;
+};
+
+static int submit_small(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err)
+{
+	const struct small_jobs *small = context;
+	uint64_t offset = number % SMALL_SLOTS * SMALL_BYTES;
+	const gpujob_arg args[] = { gpujob_slice(small->in, offset, SMALL_BYTES),
+				    gpujob_slice(small->out, offset, SMALL_BYTES), gpujob_integer(3) };
+	return gpujob_run(queue, number, small->kernel, args, LENGTH(args), err);
+}
+
+static int open_small(gpujob *client, struct feed *feed, gpujob_error *err)
+{
+	struct small_jobs *small = feed->context;
+	int rc = gpujob_kernel_find(client, "memory.affine", &small->kernel, err);
+	if (rc >= 0)
+		rc = gpujob_region_new(client, (uint64_t)SMALL_SLOTS * SMALL_BYTES, &small->in, err);
+	if (rc >= 0)
+		rc = gpujob_region_new(client, (uint64_t)SMALL_SLOTS * SMALL_BYTES, &small->out, err);
+	return rc < 0 ? rc : feed_open(feed, client, GPUJOB_ZEROMQ, err);
+}
+
 /* Both sides of a row keep the same number in flight. */
 static int pipelined(const struct bench *bench, uint32_t window, const char *suffix, gpujob_error *err)
 {
+	static const char *const names[] = { "ring", "zeromq", "zeromq-kernel" };
 	__attribute__((cleanup(echo_stop))) struct echo echo = { 0 };
 	struct feed ring, json = { .window = window, .submit = feed_nop };
+	struct feed kernels = { .window = window,
+				.submit = submit_small,
+				.context = &(struct small_jobs){ 0 } };
 	struct runner runners[] = { { .run = feed_run, .context = &ring },
 				    { .run = feed_run, .context = &json },
+				    { .run = feed_run, .context = &kernels },
 				    { .run = echo_run, .context = &echo } };
 	int rc = open_both(bench, window, &ring, &echo, err);
 	if (rc >= 0)
 		rc = feed_open(&json, bench->client, GPUJOB_ZEROMQ, err);
 	if (rc >= 0)
+		rc = open_small(bench->client, &kernels, err);
+	if (rc >= 0)
 		rc = race(runners, LENGTH(runners), window, 2 * bench->seconds, err);
 	if (rc < 0)
 		return rc;
-	const char *transports[] = { "ring", "zeromq" };
-	for (size_t i = 0; i < LENGTH(transports); i++) {
+	for (size_t i = 0; i < LENGTH(names); i++) {
 		char name[32], baseline[64];
-		snprintf(name, sizeof name, "pipelined/%s%s", transports[i], suffix);
+		snprintf(name, sizeof name, "pipelined/%s%s", names[i], suffix);
 		snprintf(baseline, sizeof baseline, "%s, %u in flight", round_trip_baseline, window);
 		report(bench, &(struct row){ .name = name,
 					     .unit = "jobs/s",
 					     .value = runners[i].rate,
 					     .baseline = baseline,
-					     .baseline_value = runners[2].rate });
+					     .baseline_value = runners[LENGTH(names)].rate });
 	}
 	return 0;
 }

@@ -147,6 +147,64 @@ SystemTest(protocol, a_submit_that_does_not_fit_is_refused_whole)
 	require_no_harm();
 }
 
+/* The tags of the next `count` completions, as text. */
+static const char *tags_completed(json_t *event, size_t count)
+{
+	const char *tags = "";
+	for (;; event = raw_receive()) {
+		size_t index;
+		json_t *job;
+		require_that(json_at(event, "jobs"), "%s",
+			     json_string_value(json_at(event, "error.message")));
+		json_array_foreach(json_at(event, "jobs"), index, job) {
+			require(!json_at(job, "error"));
+			tags = format("%s %lld", tags, json_integer_value(json_at(job, "tag")));
+			if (--count == 0)
+				return tags;
+		}
+	}
+}
+
+SystemTest(protocol, jobs_mean_the_same_however_they_are_written)
+{
+	daemon_start();
+	raw_connect();
+	long long queue = handle_in(raw_ask("'request': 'queue'"));
+	const char *submit = format("'request': 'submit', 'queue': %lld", queue);
+	json_t *event = raw_ask("'jobs'\n:\t[ {'op':'nop','tag':7},{'op':'nop','tag':-9223372036854775808},"
+				"{'op':'nop','tag':9223372036854775807},{'tag':-0,'\\u006fp':'nop'}\r\n], %s",
+				submit);
+	require(strcmp(tags_completed(event, 4), " 7 -9223372036854775808 9223372036854775807 0") == 0);
+	event = raw_ask("%s, '\\u006aobs': [{'op':'nop','tag':1}, {'op':'nop','tag':2}]", submit);
+	require(strcmp(tags_completed(event, 2), " 1 2") == 0);
+
+	const char *spacious = format("{\"request\": \"submit\", \"token\": \"%s\", \"queue\": %lld, "
+				      "\"jobs\": [{\"op\": \"nop\", %5000s \"tag\": 3}]}",
+				      raw_token(), queue, "");
+	raw_send(spacious, strlen(spacious));
+	require(strcmp(tags_completed(raw_receive(), 1), " 3") == 0);
+	require_no_harm();
+}
+
+SystemTest(protocol, a_submit_with_a_job_that_is_not_json_is_refused_whole)
+{
+	static const char *const jobs[] = { "{'op':'nop','tag':01}",
+					    "{'op':'nop','tag':9223372036854775808}",
+					    "{'op':'nop','tag':1,'tag':1}",
+					    "{'op':'nop'} 1",
+					    "{'op':'nop']",
+					    "" };
+	daemon_start();
+	raw_connect();
+	const char *submit =
+		format("'request': 'submit', 'queue': %lld", handle_in(raw_ask("'request': 'queue'")));
+	for (size_t i = 0; i < COUNT(jobs); i++)
+		require_answer(raw_ask("%s, 'jobs': [{'op':'nop','tag':1},%s]", submit, jobs[i]),
+			       (struct mistake){ jobs[i], "EINVAL", "malformed JSON" });
+	require_eq(json_integer_value(json_at(raw_ask("%s, 'id': 1, 'jobs': [ ]", submit), "submitted")), 0);
+	require_no_harm();
+}
+
 SystemTest(protocol, only_the_owner_can_free_or_submit)
 {
 	daemon_start();
