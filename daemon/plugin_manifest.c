@@ -1,7 +1,6 @@
 /* Turns the JSON of KERNEL_MANIFEST into kernels. Their strings stay in the plugin's JSON. */
 #include <dlfcn.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/log.h"
 #include "daemon/manifest.h"
@@ -9,6 +8,7 @@
 #include "kernels/isa.h"
 #include "kernels/table.h"
 #include "proto/fields.h"
+#include "proto/minmax.h"
 
 /* As many threads as fill any GPU. The manifest does not say which dims an entry loops over. */
 static struct kernel_grid generous_grid(const struct kernel_call *call)

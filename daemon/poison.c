@@ -1,7 +1,8 @@
 #include "daemon/poison.h"
 
 #include <string.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 struct range range_join(struct range a, struct range b)
 {

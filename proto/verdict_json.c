@@ -1,9 +1,9 @@
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "proto/fields.h"
 #include "proto/job_json.h"
+#include "proto/minmax.h"
 #include "proto/print.h"
 
 void verdict_print(FILE *out, const struct slot *slot)

@@ -3,7 +3,8 @@
 #include <endian.h>
 #include <lz4.h>
 #include <string.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 enum { HEADER_BYTES = 12, LARGEST_ELEMENT = 4 };
 

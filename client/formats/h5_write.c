@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 enum { LIST_CHUNK = 1024, COMPRESSED_LIST_CHUNK = 1 << 16, GROWTH_CHUNKS = 1024, CACHE_BYTES = 256 << 10 };
 

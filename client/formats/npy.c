@@ -3,7 +3,8 @@
 #include "proto/error.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 /* In Fortran order the first axis runs fastest, so a slice along it is spread over the whole file. Each pass
  * over the file therefore gathers as many slices as fit in a window. */

@@ -5,7 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 struct frame_shape {
 	uint64_t rows, columns;

@@ -4,7 +4,8 @@
 #include "client/gpuctl/text.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 enum { OPTION_JSON };
 static const struct command_option options[] = { [OPTION_JSON] = JSON_OPTION, { 0 } };

@@ -5,8 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <unistd.h>
+
+#include "proto/minmax.h"
 
 enum { GAP = 2, NARROWEST_CUT = 6, READABLE_CUT = 11 };
 

@@ -5,7 +5,8 @@
 #include "proto/error.h"
 
 #include <limits.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 enum { PIECE_BYTES = 8 << 20 };
 

@@ -1,7 +1,7 @@
 /* The automatic launch geometry, which follows alpaka's. */
-#include <sys/param.h>
 
 #include "client/lib/channel.h"
+#include "proto/minmax.h"
 
 enum { FRAME_ELEMENTS = 512 };
 

@@ -1,10 +1,10 @@
 #include "client/lib/peer_copy.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "client/lib/memory.h"
 #include "client/lib/tasks.h"
+#include "proto/minmax.h"
 
 enum { BERTHS = 4, BERTH_BYTES = 2 << 20, FERRY_DEPTH = 16 };
 

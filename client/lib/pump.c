@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 #include <zmq.h>
@@ -10,6 +9,7 @@
 #include "client/thread.h"
 #include "proto/fields.h"
 #include "proto/job_json.h"
+#include "proto/minmax.h"
 #include "proto/print.h"
 
 /* The daemon closes the link after its last message, which may still be crossing ZeroMQ's threads. */

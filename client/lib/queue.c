@@ -2,9 +2,9 @@
 #include "client/lib/queue.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "client/lib/tasks.h"
+#include "proto/minmax.h"
 
 /* How often a submitter that waits for another thread to reap looks whether the daemon is still there. */
 #define LIVENESS_INTERVAL (200 * MILLISECOND)

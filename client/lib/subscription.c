@@ -1,12 +1,12 @@
 /* Publishing a queue, and following one. proto/ring.h describes a subscription's ring. */
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "client/lib/memory.h"
 #include "client/lib/queue.h"
+#include "proto/minmax.h"
 
 enum { RING_FD, REGION_FD, BELL_FD };
 

@@ -4,7 +4,6 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +15,7 @@
 #include "daemon/supervisor/plugins.h"
 #include "daemon/supervisor/queues.h"
 #include "proto/clock.h"
+#include "proto/minmax.h"
 
 /* A worker's life is fruitless if it is short and neither finishes a task nor finds a culprit. After a few
  * such, the next worker waits for a pause that doubles each time, up to about ten seconds. */

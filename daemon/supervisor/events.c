@@ -4,12 +4,12 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/log.h"
 #include "daemon/supervisor/requests.h"
 #include "daemon/supervisor/service.h"
 #include "proto/clock.h"
+#include "proto/minmax.h"
 
 enum { HISTORY = 1024, EVENTS_PER_REPLY = 256, LOG_BURST = 20 };
 #define LOG_INTERVAL (10 * SECOND)

@@ -2,13 +2,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/statvfs.h>
 
 #include "daemon/backend/host.h"
 #include "daemon/log.h"
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/memory.h"
+#include "proto/minmax.h"
 #include "proto/shm.h"
 
 /* A region takes a segment of at most this many times its size; a smaller one is quick to make anyway. */

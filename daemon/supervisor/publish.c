@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/log.h"
 #include "daemon/supervisor/queues.h"
 #include "daemon/supervisor/requests.h"
+#include "proto/minmax.h"
 #include "proto/ring.h"
 
 /* The worker looks through a subscriber's frames for each job, so they are not many. */

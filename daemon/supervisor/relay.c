@@ -2,11 +2,11 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "daemon/log.h"
 #include "daemon/supervisor/requests.h"
 #include "proto/job_json.h"
+#include "proto/minmax.h"
 #include "proto/print.h"
 #include "proto/ring.h"
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/queue.h>
 #include <zmq.h>
 
@@ -12,6 +11,7 @@
 #include "daemon/supervisor/zmq_guard.h"
 #include "proto/clock.h"
 #include "proto/fields.h"
+#include "proto/minmax.h"
 #include "proto/protocol.h"
 
 enum {

@@ -3,13 +3,13 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <sys/sysinfo.h>
 
 #include "daemon/backend/backend.h"
 #include "daemon/backend/host.h"
 #include "kernels/isa.h"
 #include "proto/clock.h"
+#include "proto/minmax.h"
 
 enum { MAX_THREADS = 256, MAX_DEFAULT_THREADS = 16, MAX_SEGMENTS = 1024 };
 

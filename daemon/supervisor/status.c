@@ -1,6 +1,5 @@
 #include "daemon/supervisor/status.h"
 
-#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -9,6 +8,7 @@
 #include "daemon/supervisor/publish.h"
 #include "daemon/supervisor/queues.h"
 #include "proto/fields.h"
+#include "proto/minmax.h"
 #include "proto/ring.h"
 #include "proto/shm.h"
 

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/resource.h>
 
 #include <unistd.h>
@@ -26,6 +25,7 @@
 #include "daemon/supervisor/requests.h"
 #include "daemon/supervisor/service.h"
 #include "proto/clock.h"
+#include "proto/minmax.h"
 #include "proto/shm.h"
 
 /* A status request during a quick start waits for the end of it, rather than hear "starting". */

@@ -1,8 +1,8 @@
 /* Hands out what the workers record of their tasks. They record only while somebody keeps asking. */
-#include <sys/param.h>
 
 #include "daemon/supervisor/requests.h"
 #include "proto/clock.h"
+#include "proto/minmax.h"
 
 enum { TASKS_PER_REPLY = 1024 };
 #define LEASE SECOND

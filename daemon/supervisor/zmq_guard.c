@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <threads.h>
@@ -13,6 +12,7 @@
 
 #include "daemon/supervisor/supervisor.h"
 #include "daemon/supervisor/zmtp.h"
+#include "proto/minmax.h"
 
 #define SEEN_BY_LIBZMQ __attribute__((visibility("default")))
 

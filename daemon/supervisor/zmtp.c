@@ -1,6 +1,6 @@
 #include "daemon/supervisor/zmtp.h"
 
-#include <sys/param.h>
+#include "proto/minmax.h"
 
 /* ZMTP 3: a greeting, and then frames of flags, a size of one or eight bytes, and a body. */
 enum { GREETING_SIZE = 64, FLAG_MORE = 1, FLAG_LONG = 2, FLAG_COMMAND = 4 };

@@ -1,10 +1,9 @@
 #include "daemon/worker/admit.h"
 
-#include <sys/param.h>
-
 #include "daemon/worker/feed.h"
 #include "daemon/worker/keep.h"
 #include "daemon/worker/validate.h"
+#include "proto/minmax.h"
 
 /* Enough for a client to write its lost inputs again and repeat the job. */
 enum { PROBATION_JOBS = 16 };

@@ -1,10 +1,10 @@
 #include "daemon/worker/commit.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/worker/feed.h"
 #include "daemon/worker/keep.h"
+#include "proto/minmax.h"
 
 void commit_judge(struct queue *queue, uint64_t number, uint64_t now, const struct error *error)
 {

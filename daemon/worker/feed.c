@@ -3,11 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "daemon/log.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 struct subscriber {
 	LIST_ENTRY(subscriber) link;

@@ -1,12 +1,12 @@
 #include "daemon/worker/keep.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "daemon/log.h"
 #include "daemon/mirror.h"
 #include "daemon/worker/segment.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 static_assert(sizeof(struct mirror_header) <= MIRROR_HEADER_SIZE, "the copies come after the header");
 

@@ -1,12 +1,12 @@
 #include "daemon/worker/lanes.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/worker/admit.h"
 #include "daemon/worker/commit.h"
 #include "daemon/worker/share.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 /* Enough to overlap upload, kernel and download, and little for another client's job to wait behind. */
 enum { BRIEF_LANES = 3 };

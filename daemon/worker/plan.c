@@ -1,9 +1,9 @@
 #include "daemon/worker/plan.h"
 
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 bool operands_find_conflict(const struct operand *operands, unsigned count, unsigned *first, unsigned *second)
 {

@@ -3,13 +3,13 @@
 #include <inttypes.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/param.h>
 #include <sys/socket.h>
 
 #include "daemon/log.h"
 #include "daemon/worker/feed.h"
 #include "daemon/worker/share.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 struct queue_list open_queues = TAILQ_HEAD_INITIALIZER(open_queues);
 struct queue_list awake_queues = TAILQ_HEAD_INITIALIZER(awake_queues);

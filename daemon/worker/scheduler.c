@@ -1,7 +1,5 @@
 #include "daemon/worker/scheduler.h"
 
-#include <sys/param.h>
-
 #include "daemon/worker/admit.h"
 #include "daemon/worker/commit.h"
 #include "daemon/worker/feed.h"
@@ -10,6 +8,7 @@
 #include "daemon/worker/share.h"
 #include "daemon/worker/validate.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 /* Jobs that need no device are completed in groups of at most this, so that their client can go on. */
 enum { MAX_INSTANT_JOBS = 64 };

@@ -5,7 +5,6 @@
 #include <linux/mempolicy.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
@@ -15,6 +14,7 @@
 #include "daemon/handle.h"
 #include "daemon/worker/guard.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 #include "proto/shm.h"
 
 #ifndef MADV_COLLAPSE

@@ -1,10 +1,10 @@
 #include "daemon/worker/share.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "daemon/log.h"
 #include "daemon/worker/queue.h"
+#include "proto/minmax.h"
 
 #define LATELY (200 * MILLISECOND)
 #define COST_OF_STARTING MICROSECOND

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/worker/queue.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 #include "proto/ops/op.h"
 
 int validate_operand(const struct validation *v, const char *field, uint64_t handle, uint64_t offset,

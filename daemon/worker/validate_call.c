@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "daemon/worker/validate.h"
 #include "daemon/worker/worker.h"
+#include "proto/minmax.h"
 
 static bool integer_fits(int64_t value, const struct param_rule *rule)
 {

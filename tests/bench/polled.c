@@ -3,11 +3,11 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "client/support/program.h"
+#include "proto/minmax.h"
 #include "tests/bench/feed.h"
 #include "tests/bench/report.h"
 

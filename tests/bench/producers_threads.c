@@ -3,9 +3,9 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "kernels/isa.h"
+#include "proto/minmax.h"
 #include "tests/bench/own_kernel.h"
 #include "tests/bench/producers.h"
 

@@ -3,7 +3,8 @@
 #include <ftw.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 static char folder[] = "/dev/shm/gpujob-fuzz-XXXXXX";
 

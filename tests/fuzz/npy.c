@@ -1,8 +1,8 @@
 /* Any header and data as a .npy file. What loads must be the same when saved and loaded again. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "client/formats/npy.h"
+#include "proto/minmax.h"
 #include "tests/fuzz/fuzz.h"
 
 static void require_round_trip(const struct array *array)

@@ -2,9 +2,8 @@
  *
  * Most jobs continue the one before, exactly or nearly, which tempts the daemon to merge them. Memories are
  * small next to the jobs, so that neighbours conflict. Queues are joined only where the order matters. */
+#include "proto/minmax.h"
 #include "tests/system/harness/mirror.h"
-
-#include <sys/param.h>
 
 enum { QUEUES = 3, MAX_MEMORIES = 6, MAX_JOBS = 150, MAX_ITEM = 24 };
 enum operation { COPY, FILL, AFFINE, ACCUMULATE, SUM, OPERATIONS };

@@ -7,7 +7,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 static int map_file(const char *path, struct mapped_file *file, gpujob_error *err)
 {

@@ -11,7 +11,8 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 enum { OPTION_DIVISIONS, OPTION_OUTPUT, OPTION_SHAPE, OPTION_FORCE };
 enum { HEADER_VALUES = 8, MAX_DIVISIONS = 4096 };

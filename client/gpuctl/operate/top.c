@@ -10,9 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 #include <termios.h>
 #include <unistd.h>
+
+#include "proto/minmax.h"
 
 enum { OPTION_INTERVAL, OPTION_SORT };
 static const struct command_option options[] = {

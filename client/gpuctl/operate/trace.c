@@ -13,8 +13,9 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 #include <unistd.h>
+
+#include "proto/minmax.h"
 
 enum { OPTION_OUTPUT, OPTION_SECONDS, OPTION_FORCE };
 static const struct command_option options[] = {

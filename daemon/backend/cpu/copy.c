@@ -3,7 +3,8 @@
 #include "daemon/backend/task.h"
 
 #include <string.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 #ifdef __x86_64__
 #include <emmintrin.h>

@@ -6,8 +6,7 @@
 #include "daemon/backend/cuda/entries.h"
 #include "daemon/backend/cuda/transfer.h"
 #include "daemon/backend/task.h"
-
-#include <sys/param.h>
+#include "proto/minmax.h"
 
 enum {
 	MAX_LANES = 8,

@@ -3,8 +3,7 @@
 #include "daemon/backend/cuda/box_call.h"
 #include "daemon/backend/cuda/entries.h"
 #include "daemon/backend/task.h"
-
-#include <sys/param.h>
+#include "proto/minmax.h"
 
 enum {
 	MIN_ENGINE_ROW = 256, /* a copy engine spends nanoseconds on each row, however narrow */

@@ -1,7 +1,8 @@
 #include "tests/system/harness/mirror.h"
 
 #include <inttypes.h>
-#include <sys/param.h>
+
+#include "proto/minmax.h"
 
 /* Buffers are read and written through a region of this size, so that large ones need no large region. */
 enum { WINDOW = 4 * MIB };
