@@ -28,6 +28,5 @@ const struct command bench_command = {
 	.unparsed = true,
 	.summary = "measure speed, each figure beside its baseline",
 	.details = "Runs gpujob-bench with the same arguments.",
-	.options = (const struct command_option[]){ { 0 } },
 	.run = run,
 };

@@ -28,6 +28,12 @@ int failure(const gpujob_error *err)
 	return EXIT_FAILURE;
 }
 
+const struct command_option *command_options(const struct command *command)
+{
+	static const struct command_option none = { 0 };
+	return command->options ? command->options : &none;
+}
+
 /* Whether `word` is --name, --name=VALUE, -l or -lVALUE. *value is NULL if the word holds none. */
 static bool matches(const struct command_option *option, const char *word, const char **value)
 {
@@ -45,7 +51,7 @@ static int parse_option(struct call *call, const char ***at, struct words **list
 {
 	static const struct command_option socket = { .name = "socket", .value = "PATH" };
 	const struct command *command = call->command;
-	const struct command_option *option = command->options;
+	const struct command_option *option = command_options(command);
 	const char *word = **at, *value = NULL;
 	while (option->name && !matches(option, word, &value))
 		option++;
@@ -82,10 +88,11 @@ static int check_complete(const struct call *call)
 		return usage_error(command, "%s needs %s", command->name, command->arguments);
 	if (call->arguments.count > command->most)
 		return usage_error(command, "unexpected argument %s", call->arguments.word[command->most]);
-	for (int i = 0; command->options[i].name; i++)
-		if (command->options[i].required && !call->options[i].count)
-			return usage_error(command, "%s needs --%s %s", command->name,
-					   command->options[i].name, command->options[i].value);
+	const struct command_option *options = command_options(command);
+	for (int i = 0; options[i].name; i++)
+		if (options[i].required && !call->options[i].count)
+			return usage_error(command, "%s needs --%s %s", command->name, options[i].name,
+					   options[i].value);
 	return 0;
 }
 

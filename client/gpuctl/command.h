@@ -37,9 +37,11 @@ struct command {
 	size_t least, most;    /* arguments */
 	bool unparsed;         /* everything on the line is an argument */
 	const char *summary, *details;
-	const struct command_option *options; /* ends with a row of zeros */
+	const struct command_option *options; /* ends with a row of zeros; may be NULL */
 	int (*run)(const struct call *call);  /* returns the exit status */
 };
+
+const struct command_option *command_options(const struct command *command); /* never NULL */
 
 /* These return 0, or else print what is wrong and return the exit status. The readers of values leave
  * their outputs alone if the option was not given. */

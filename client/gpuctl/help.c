@@ -40,7 +40,7 @@ static void print_usage(const struct command *command)
 	char line[512];
 	int used = snprintf(line, sizeof line, "gpuctl %s %s", command->name,
 			    command->arguments ? command->arguments : "");
-	for (const struct command_option *option = command->options; option->name; option++) {
+	for (const struct command_option *option = command_options(command); option->name; option++) {
 		if (option->required && option->letter)
 			used += snprintf(line + used, sizeof line - used, " -%c %s", option->letter,
 					 option->value);
@@ -58,7 +58,7 @@ void help_command(const struct command *command)
 	putchar('\n');
 	print_wrapped(stdout, 0, command->details);
 	printf("\nOptions:\n");
-	for (const struct command_option *option = command->options; option->name; option++) {
+	for (const struct command_option *option = command_options(command); option->name; option++) {
 		char letter[8] = "", term[64];
 		if (option->letter)
 			snprintf(letter, sizeof letter, "-%c, ", option->letter);

@@ -95,6 +95,5 @@ const struct command buffer_rm_command = {
 	.most = SIZE_MAX,
 	.summary = "remove named buffers",
 	.details = "Removes the names. A buffer's memory is freed once no client has it open.",
-	.options = (const struct command_option[]){ { 0 } },
 	.run = remove_names,
 };

@@ -74,6 +74,5 @@ const struct command kernels_load_command = {
 	.details = "FILE is CUDA C, which is compiled with NVRTC, or a plugin that was built with CMake. Its "
 		   "kernels stay until the daemon stops, and replace those of the same names that were "
 		   "loaded before. Only root and the daemon's own user may do this.",
-	.options = (const struct command_option[]){ { 0 } },
 	.run = run,
 };

@@ -289,6 +289,5 @@ const struct command doctor_command = {
 		"Checks the socket's permissions, the daemon and its devices, the NVIDIA driver, the size of "
 		"/dev/shm and the limit on locked memory, and says how to fix what is wrong. It changes "
 		"nothing. The exit status is 1 if a check fails, and 0 if there are only warnings.",
-	.options = (const struct command_option[]){ { 0 } },
 	.run = run,
 };
