@@ -1,4 +1,5 @@
 # Each is a folder here, which builds the library backend_NAME and defines NAME_backend.
+# A name has up to 7 characters, which is what the client's API has room for.
 set(backends
   cuda
   cpu)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import socket
 import subprocess
@@ -15,6 +16,7 @@ import numpy.typing as npt
 import pytest
 
 BIN = Path(os.environ.get("GPUJOB_BIN") or Path(__file__).parents[2] / "build/release/bin").resolve()
+SHARED = Path(os.environ.get("GPUJOB_SHARED") or Path(__file__).parents[3] / "shared")
 
 # Unless a test says otherwise, no daemon is within reach.
 ENVIRONMENT = {**os.environ, "GPUJOB_SOCKET": str(BIN / "absent.sock"), "LC_ALL": "C.UTF-8"}
@@ -30,6 +32,19 @@ def gpuctl(
     result = subprocess.run(command(*args), capture_output=True, text=True, timeout=120, env=env, **options)
     assert result.returncode == status, result.stderr
     return result
+
+
+def commands() -> list[str]:
+    """The names that gpuctl's help lists."""
+    return re.findall(r"(?m)^  ([a-z]\S*(?: \S+)?)(?:  |$)", gpuctl("--help").stdout)
+
+
+def reference_data(family: str) -> Path:
+    """Skips the test if there is none."""
+    folder = SHARED / "data" / family
+    if not folder.is_dir():
+        pytest.skip(f"there is no reference data in {folder} (set GPUJOB_SHARED)")
+    return folder
 
 
 def convert(daemon: str, *args: object) -> npt.NDArray[Any]:

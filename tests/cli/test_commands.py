@@ -3,24 +3,25 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import tempfile
+from pathlib import Path
 
 import pytest
 import zmq
 from clients import HOSTILE, client, fits
-from programs import BIN, ENVIRONMENT, command, gpuctl
+from programs import BIN, ENVIRONMENT, command, commands, gpuctl
 
-COMMANDS = ["status", "devices", "kernels", "jungfrau simulate", "jungfrau convert"]
-COMMANDS += ["top", "events", "metrics", "trace", "kick", "doctor"]
-COMMANDS += ["run", "jungfrau split", *(f"buffer {verb}" for verb in ("put", "get", "dump", "ls", "rm"))]
-COMMANDS += ["brick stencil", "brick pack", "brick unpack"]
+COMMANDS = [name for name in commands() if name != "bench"]  # whose help is gpujob-bench's
 
 
 def test_help_lists_every_command():
     text = gpuctl("--help").stdout
-    assert all(name in text for name in [*COMMANDS, "bench"])
+    source = "".join(path.read_text() for path in (Path(__file__).parents[2] / "client/gpuctl").rglob("*.c"))
+    defined = re.findall(r'struct command \w+ = {\s*\.name = "(.*?)"', source)
+    assert sorted(commands()) == sorted(defined), "each belongs in the list in client/gpuctl/CMakeLists.txt"
     assert fits(text)
     assert gpuctl("help").stdout == text
     assert "jungfrau convert" in gpuctl("jungfrau", "-h").stdout

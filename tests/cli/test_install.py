@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from programs import BIN, ENVIRONMENT, gpuctl, running_daemon
+from programs import BIN, ENVIRONMENT, commands, gpuctl, running_daemon
 
 
 def run(*line, status=0, **options):
@@ -125,10 +125,6 @@ def test_the_units_are_valid_and_hardened(prefix):
     assert f'ExecStart="{prefix}/bin/gpujobd"' in units[0].read_text()
     run("systemd-analyze", "verify", "--man=no", "--recursive-errors=no", *units)
     run("systemd-analyze", "security", "--offline=true", "--threshold=25", units[0])
-
-
-def commands():
-    return re.findall(r"(?m)^  ([a-z]\S*(?: \S+)?)(?:  |$)", gpuctl("--help").stdout)
 
 
 def test_the_manual_has_every_command_and_option(prefix):

@@ -1,20 +1,15 @@
 """The conversions of the reference data, which every back end must give alike."""
 
 import gzip
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import convert
+from programs import convert, reference_data
 
 
 @pytest.fixture(scope="session")
 def data():
-    folder = Path(os.environ.get("GPUJOB_SHARED") or Path(__file__).parents[3] / "shared") / "data/jungfrau"
-    if not folder.is_dir():
-        pytest.skip(f"there is no reference data in {folder} (set GPUJOB_SHARED)")
-    return folder
+    return reference_data("jungfrau")
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import brick, gpuctl, running_daemon
+from programs import brick, gpuctl, reference_data, running_daemon
 
 STENCILS = ["star7", "cond7", "cube27", "sym7", "star13", "star25", "cube125"]
 same = np.testing.assert_array_equal
@@ -13,10 +13,7 @@ same = np.testing.assert_array_equal
 
 @pytest.fixture(scope="module")
 def data():
-    folder = Path(os.environ.get("GPUJOB_SHARED") or Path(__file__).parents[3] / "shared") / "data/bricks"
-    if not folder.is_dir():
-        pytest.skip(f"there is no reference data in {folder} (set GPUJOB_SHARED)")
-    return folder
+    return reference_data("bricks")
 
 
 @pytest.fixture(scope="module", params=["baseline", "avx2", "avx512", "cuda"])

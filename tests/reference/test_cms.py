@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from programs import gpuctl, running_daemon
+from programs import SHARED, gpuctl, running_daemon
 
-DATA = Path(os.environ.get("GPUJOB_SHARED") or Path(__file__).parents[3] / "shared") / "data/cms"
+DATA = SHARED / "data/cms"
 CUDASIM = os.environ.get("GPUJOB_CUDASIM")
 ARRAYS = ["xx", "yy", "adc", "moduleInd", "digi", "rawIdArr"]
 
