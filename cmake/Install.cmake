@@ -21,8 +21,8 @@ function(gpujob_install_template template destination component)
   install(FILES ${filled} DESTINATION ${destination} COMPONENT ${component})
 endfunction()
 
-# One folder, because gpuctl looks for the other two beside itself.
-install(TARGETS gpujobd gpuctl gpujob-bench COMPONENT programs)
+# One folder, because gpuctl looks for the others beside itself.
+install(TARGETS gpujobd gpuctl gpuctl-jungfrau gpujob-bench COMPONENT programs)
 install(DIRECTORY docs/ TYPE DOC COMPONENT programs)
 
 # Nothing goes to /etc, where it could replace the administrator's settings.
@@ -47,7 +47,9 @@ foreach(program section IN ZIP_LISTS programs sections)
   add_custom_target(${program}-manual ALL DEPENDS ${page})
   install(FILES ${PROJECT_BINARY_DIR}/${page} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section} COMPONENT programs)
 endforeach()
-install(FILES deploy/man/gpujob-bench.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT programs)
+foreach(page gpuctl-jungfrau.1 gpujob-bench.1)
+  install(FILES deploy/man/see-gpuctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 RENAME ${page} COMPONENT programs)
+endforeach()
 
 install(TARGETS gpujob EXPORT gpujob
   LIBRARY COMPONENT library NAMELINK_COMPONENT development
@@ -69,5 +71,5 @@ install(FILES cmake/gpujob-config.cmake ${PROJECT_BINARY_DIR}/gpujob-config-vers
 # The wheel. The package has a daemon of its own, since no rule leads from every installation to its scripts.
 if(SKBUILD)
   install(TARGETS gpujob-python gpujobd DESTINATION gpujob COMPONENT python)
-  install(TARGETS gpujobd gpuctl gpujob-bench DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
+  install(TARGETS gpujobd gpuctl gpuctl-jungfrau gpujob-bench DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 endif()

@@ -5,9 +5,9 @@ function(gpujob_table target symbol type suffix)
   list(TRANSFORM names APPEND _${suffix})
   list(JOIN names ", " objects)
   list(JOIN names ", &" addresses)
-  file(CONFIGURE OUTPUT ${symbol}.c CONTENT [[
+  file(CONFIGURE OUTPUT ${target}-${symbol}.c CONTENT [[
 extern const struct @type@ @objects@;
 const struct @type@ *const @symbol@[] = { &@addresses@, 0 };
 ]] @ONLY)
-  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${target}-${symbol}.c)
 endfunction()

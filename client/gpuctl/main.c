@@ -1,5 +1,6 @@
 /* gpuctl: looks at the daemon, and runs files through it. */
 #include "client/gpuctl/command.h"
+#include "client/gpuctl/hand_over.h"
 #include "client/gpuctl/help.h"
 #include "client/gpuctl/interrupt.h"
 #include "client/gpuctl/text.h"
@@ -90,6 +91,9 @@ static int dispatch(struct words line)
 	bool help = has_word(line, "--help") || has_word(line, "-h");
 	if (!first && !help)
 		return run(find_command("status"), line);
+	/* See CMakeLists.txt. Only the other program can list every command. */
+	if ((!first || strcmp(first, "jungfrau") == 0) && !is_group("jungfrau"))
+		return hand_over("gpuctl-jungfrau", first, line);
 
 	/* `kernels` is a command as well as a group, and takes a name where a second word would be. */
 	const struct command *plain = first ? find_command(first) : NULL;

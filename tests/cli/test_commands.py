@@ -145,6 +145,15 @@ def test_kernels(daemon):
     assert "no kernel 'nope'" in gpuctl("kernels", "nope", "--socket", daemon, status=1).stderr
 
 
+def test_only_the_jungfrau_commands_need_the_program_that_loads_hdf5(tmp_path, daemon):
+    alone = shutil.copy(BIN / "gpuctl", tmp_path)
+    assert "hdf5" not in subprocess.check_output(["ldd", alone], text=True)
+    options = {"capture_output": True, "text": True, "env": {**ENVIRONMENT, "PATH": str(tmp_path)}}
+    assert subprocess.run([alone, "status", "--socket", daemon], **options).returncode == 0
+    result = subprocess.run([alone, "jungfrau", "simulate"], **options)
+    assert result.returncode == 1 and "cannot run gpuctl-jungfrau" in result.stderr
+
+
 def test_bench_hands_over_to_the_program_beside_gpuctl(tmp_path):
     shutil.copy(BIN / "gpuctl", tmp_path)
     line = [tmp_path / "gpuctl", "--socket", "s", "bench", "paced", "--json"]
