@@ -1,5 +1,6 @@
 #include "daemon/supervisor/router.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/queue.h>
@@ -19,6 +20,7 @@ enum {
 	QUEUED_PER_PEER = 64, /* in each direction; bounds what a peer can make ZeroMQ hold */
 	LINGER_MS = 1000,
 	MAX_KEPT_BYTES = 16 << 20,
+	LONG_MESSAGE = 48 << 10,
 };
 #define RETRY_INTERVAL (10 * MILLISECOND)
 
@@ -49,6 +51,8 @@ static int wake_up(sd_event_source *source, int fd, uint32_t events, void *data)
 
 void router_start(int listener)
 {
+	/* So that a burst of long messages does not leave the heap at its peak. */
+	mallopt(M_MMAP_THRESHOLD, LONG_MESSAGE);
 	zmq_guard_start(listener);
 	context = zmq_ctx_new();
 	router = zmq_socket(context, ZMQ_ROUTER);
