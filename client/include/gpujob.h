@@ -269,6 +269,9 @@ int gpujob_memset(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, uint
 /* The kernel belongs to the connection. `gpuctl kernels` lists the names and parameters. */
 int gpujob_kernel_find(gpujob *client, const char *name, const gpujob_kernel **out, gpujob_error *err);
 
+/* Its parameters and results, as docs/protocol.md describes them. The caller frees the JSON text. */
+int gpujob_kernel_manifest(const gpujob_kernel *kernel, char **json, gpujob_error *err);
+
 /* Runs a kernel with `args` in the order of its parameters; optional ones at the end can be left off. */
 int gpujob_run(gpujob_queue *queue, uint64_t tag, const gpujob_kernel *kernel, const gpujob_arg *args,
 	       size_t count, gpujob_error *err);

@@ -184,8 +184,9 @@ static int say_hello(gpujob *client, const char *name, gpujob_error *err)
 	if (!client->kernels)
 		return fail(err, -ENOMEM, "no memory for the list of kernels");
 	for (uint32_t i = 0; i < json_array_size(client->manifests); i++) {
-		const json_t *params = json_object_get(json_array_get(client->manifests, i), "params");
 		client->kernels[i].number = i;
+		client->kernels[i].manifest = json_array_get(client->manifests, i);
+		const json_t *params = json_object_get(client->kernels[i].manifest, "params");
 		for (size_t param = 0; param < json_array_size(params); param++)
 			if (json_object_get(json_array_get(params, param), "global"))
 				client->kernels[i].globals |= 1U << param;
@@ -269,6 +270,11 @@ int gpujob_kernel_find(gpujob *client, const char *name, const gpujob_kernel **o
 		}
 	}
 	return fail(err, -ENOENT, "kernel: there is no \"%.64s\"; `gpuctl kernels` lists them", name);
+}
+
+int gpujob_kernel_manifest(const gpujob_kernel *kernel, char **json, gpujob_error *err)
+{
+	return reply_text(kernel->manifest, json, err);
 }
 
 int gpujob_query(const char *socket, const char *topic, char **json, gpujob_error *err)

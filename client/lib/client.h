@@ -11,6 +11,7 @@
 struct gpujob_kernel {
 	uint32_t number;
 	uint32_t globals; /* a bit for each parameter that is a device global */
+	const json_t *manifest;
 };
 
 struct gpujob {
