@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from programs import gpuctl
+from programs import gpuctl, running_daemon
 
 WORDS = np.arange(12, dtype="u4").reshape(3, 4)
 
@@ -48,11 +48,38 @@ def test_two_kernels_convert_frames(do, sim):
     assert np.array_equal(np.load("photons.npy"), sim.photons[:2])
 
 
+def test_long_files_pass_through_in_pieces(do):
+    words = np.random.default_rng(1).integers(0, 1 << 32, (401, 1009), "u4")
+    np.save("a.npy", np.asfortranarray(words))
+    do("run memory.affine in=a.npy out=b.npy scale=3")
+    do("run memory.accumulate in=a.npy total=b.npy")
+    assert np.array_equal(np.load("b.npy"), words * 4)
+    assert do("run memory.sum in=a.npy").stdout == f"sum = {words.sum(dtype='u8')}\n"
+
+
+def test_state_goes_from_piece_to_piece(do):
+    np.save("raw.npy", np.random.default_rng(1).integers(0, 4000, (1201, 1009), "u2"))
+    np.save("sums.npy", np.zeros((6, 1009), "u8"))
+    do("buffer put sums sums.npy --durable")
+    whole, cut = (do(f"run jungfrau.darks raw=raw.npy sums={sums}").stdout for sums in ("sums", "sums.npy"))
+    do("buffer get sums whole.npy")
+    do("buffer rm sums")
+    assert "g0 = 1201\n" in whole and "g0 = 1201\n" in cut
+    assert np.load("sums.npy").any() and np.array_equal(np.load("sums.npy"), np.load("whole.npy"))
+
+
+def test_a_file_may_be_larger_than_the_shared_memory_allowed(tmp_path):
+    np.save(tmp_path / "a.npy", np.ones(3_000_001, "u4"))
+    with running_daemon("--limits.client.pinned_bytes=4M") as socket:
+        result = gpuctl("run", "memory.sum", "in=a.npy", "--socket", socket, cwd=tmp_path)
+    assert result.stdout == "sum = 3000001\n"
+
+
 def test_a_mistake_is_named_and_leaves_no_file(do, tmp_path):
     np.save("real.npy", WORDS.astype("f4"))
     np.save("short.npy", WORDS[:2])
     for line, status, named in [
-        ("nothing", 1, "no kernel 'nothing'"),
+        ("nothing", 1, 'there is no "nothing"'),
         ("memory.affine in=a.npy out=b.npy", 2, "needs scale=NUMBER"),
         ("memory.affine in=a.npy out=b.npy scale=1.5", 2, "scale must be"),
         ("memory.affine in=a.npy out=b.npy scale=-1", 2, "scale must be"),

@@ -40,6 +40,7 @@ static void read_parameter(struct binding *binding, const json_t *described, str
 	param->type = element_named(text_at(described, "type"));
 	param->reads = strstr(access, "read");
 	param->writes = strstr(access, "write");
+	param->variable = json_is_true(json_object_get(described, "variable"));
 	param->required =
 		!json_is_true(json_object_get(described, "optional")) && !*text_at(described, "global");
 	for (unsigned axis = 0; axis < json_array_size(shape) && axis < SHAPE_MAX_RANK; axis++)
@@ -120,6 +121,8 @@ int binding_parse(struct binding *binding, const json_t *manifest, const struct 
 	for (; binding->count < json_array_size(params) && binding->count < JOB_MAX_ARGS; binding->count++)
 		read_parameter(binding, json_array_get(params, binding->count),
 			       &binding->params[binding->count]);
+	const char *batch = text_at(manifest, "batch");
+	binding->batch = find_dim(binding, batch, strlen(batch));
 	for (size_t i = 1; i < call->arguments.count; i++)
 		if (take_word(binding, call, call->arguments.word[i]))
 			return EXIT_USAGE;

@@ -13,12 +13,13 @@ struct parameter {
 	enum element type;
 	bool reads, writes; /* a scalar does neither */
 	bool required;
+	bool variable; /* only part of it is written */
 	struct shape shape;
 
 	const char *value; /* NULL if it was left out */
 	bool is_file;
 	struct layout layout; /* of the array, once it is opened or worked out */
-	gpujob_arg arg;
+	gpujob_arg arg;       /* of a scalar */
 };
 
 /* Its strings belong to the manifest and the command line. */
@@ -29,6 +30,7 @@ struct binding {
 	const char *dim_names[SHAPE_MAX_DIMS];
 	unsigned dim_count;
 	struct shape_dims dims;
+	int batch; /* the dim along which a job may be cut, or SHAPE_NO_DIM */
 };
 
 /* Takes the PARAM=VALUE words after the kernel's name. Returns 0, or prints what is wrong and returns the

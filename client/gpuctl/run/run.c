@@ -1,8 +1,7 @@
-/* gpuctl run: opens the arrays, runs one job, and keeps what it wrote. */
-#include "client/gpuctl/await.h"
+/* gpuctl run: opens the arrays, runs the kernel, and keeps what it wrote. */
 #include "client/gpuctl/interrupt.h"
 #include "client/gpuctl/query.h"
-#include "client/gpuctl/run/binding.h"
+#include "client/gpuctl/run/pieces.h"
 #include "client/gpuctl/session.h"
 #include "client/gpuctl/text.h"
 #include "client/gpuctl/transfer.h"
@@ -14,23 +13,15 @@
 
 enum { OPTION_DEVICE, OPTION_FORCE };
 
-/* What stands behind an array parameter. A file's contents lie in a region. */
-struct operand {
-	struct input input;
-	struct npy_reader reader; /* open if its input is set */
-	struct output *output;
-	gpujob_memory *memory;
-};
-
 struct run {
 	int device;
 	bool force;
 	struct session session;
-	json_t *kernels;
-	const json_t *manifest;
+	const gpujob_kernel *kernel;
+	json_t *manifest;
 	struct binding binding;
 	struct operand operands[JOB_MAX_ARGS];
-	gpujob_completion done;
+	uint64_t results[GPUJOB_MAX_RESULTS];
 };
 
 /* One step of the run, for one array that was given. */
@@ -62,24 +53,24 @@ static int open_file(struct parameter *param, struct operand *operand, gpujob_er
 static int open_buffer(struct run *run, struct parameter *param, struct operand *operand, gpujob_error *err)
 {
 	gpujob_error cause;
-	if (gpujob_buffer_open(run->session.client, param->value, &operand->memory, &cause) < 0)
+	if (gpujob_buffer_open(run->session.client, param->value, &operand->buffer, &cause) < 0)
 		return fail(err, cause.code, "%s: %s%s", param->name, cause.message,
 			    cause.code == -ENOENT ? " (a file's name must end in .npy)" : "");
-	int device = gpujob_memory_device(operand->memory);
+	int device = gpujob_memory_device(operand->buffer);
 	if (run->device != GPUJOB_ANY_DEVICE && run->device != device)
 		return fail(err, -EXDEV,
 			    "%s: buffer %s is on device %d, and the job on device %d; put it there",
 			    param->name, param->value, device, run->device);
 	run->device = device;
 
-	uint64_t size = gpujob_size(operand->memory), item = elements[param->type].size;
-	param->layout = layout_of_buffer(operand->memory);
+	uint64_t size = gpujob_size(operand->buffer), item = elements[param->type].size;
+	param->layout = layout_of_buffer(operand->buffer);
 	if (layout_bytes(&param->layout) != size)
 		return fail(
 			err, -EINVAL,
 			"%s: buffer %s has padded rows; save it with 'gpuctl buffer get' and name the file",
 			param->name, param->value);
-	if (!gpujob_type(operand->memory) && size % item == 0)
+	if (!gpujob_type(operand->buffer) && size % item == 0)
 		param->layout = (struct layout){ param->type, 1, { size / item } };
 	return 0;
 }
@@ -115,47 +106,12 @@ static int claim_output(struct run *run, struct parameter *param, struct operand
 	return rc < 0 ? rc : npy_write_header(operand->output, &param->layout, err);
 }
 
-static int provide_memory(struct run *run, struct parameter *param, struct operand *operand,
-			  gpujob_error *err)
+static int make_buffer(struct run *run, struct parameter *param, struct operand *operand, gpujob_error *err)
 {
-	gpujob *client = run->session.client;
-	int rc = 0;
-	if (param->is_file)
-		rc = gpujob_region_new(client, layout_bytes(&param->layout), &operand->memory, err);
-	else if (!param->reads)
-		rc = buffer_for_layout(client, run->device, GPUJOB_CONSTANT, &param->layout, &operand->memory,
-				       err);
-	if (rc < 0)
-		return rc;
-	param->arg = gpujob_all(operand->memory);
-	if (!operand->reader.input)
+	if (param->is_file || param->reads)
 		return 0;
-	return npy_read(&operand->reader, 0, layout_count(&param->layout), gpujob_data(operand->memory), err);
-}
-
-static int run_job(struct run *run, gpujob_error *err)
-{
-	gpujob_arg args[JOB_MAX_ARGS];
-	for (unsigned i = 0; i < run->binding.count; i++)
-		args[i] = run->binding.params[i].arg;
-	const gpujob_kernel *kernel = NULL;
-	gpujob_queue *queue = NULL;
-	int rc = gpujob_kernel_find(run->session.client, run->binding.kernel, &kernel, err);
-	if (rc == 0)
-		rc = gpujob_queue_new(run->session.client, run->device, NULL, &queue, err);
-	if (rc == 0)
-		rc = gpujob_run(queue, 0, kernel, args, run->binding.count, err);
-	return rc < 0 ? rc : await_completion(queue, &run->done, err);
-}
-
-static int write_file(struct run *run, struct parameter *param, struct operand *operand, gpujob_error *err)
-{
-	(void)run;
-	if (!operand->output)
-		return 0;
-	int rc = output_write(operand->output, gpujob_data(operand->memory), layout_bytes(&param->layout),
-			      err);
-	return rc < 0 ? rc : interrupt_check(err);
+	return buffer_for_layout(run->session.client, run->device, GPUJOB_CONSTANT, &param->layout,
+				 &operand->buffer, err);
 }
 
 static int name_output(struct run *run, struct parameter *param, struct operand *operand, gpujob_error *err)
@@ -164,7 +120,7 @@ static int name_output(struct run *run, struct parameter *param, struct operand 
 	if (operand->output)
 		rc = output_commit(operand->output, err);
 	else if (!param->reads)
-		rc = gpujob_buffer_name(operand->memory, param->value, run->force ? GPUJOB_REPLACE : 0, err);
+		rc = gpujob_buffer_name(operand->buffer, param->value, run->force ? GPUJOB_REPLACE : 0, err);
 	if (rc == 0 && param->writes)
 		print_saved(param->value, &param->layout, "");
 	return rc;
@@ -176,7 +132,7 @@ static void print_results(const struct run *run)
 	for (size_t i = 0; i < json_array_size(results) && i < GPUJOB_MAX_RESULTS; i++) {
 		const char *name = json_string_value(json_array_get(results, i));
 		print_plain(stdout, name ? name : "", INT_MAX);
-		printf(" = %" PRIu64 "\n", run->done.results[i]);
+		printf(" = %" PRIu64 "\n", run->results[i]);
 	}
 }
 
@@ -201,11 +157,10 @@ static int execute(struct run *run, gpujob_error *err)
 	if (rc == 0)
 		rc = for_each_array(run, claim_output, err);
 	if (rc == 0)
-		rc = for_each_array(run, provide_memory, err);
+		rc = for_each_array(run, make_buffer, err);
 	if (rc == 0)
-		rc = run_job(run, err);
-	if (rc == 0)
-		rc = for_each_array(run, write_file, err);
+		rc = run_in_pieces(run->session.client, run->device, run->kernel, &run->binding,
+				   run->operands, run->results, err);
 	if (rc == 0)
 		rc = for_each_array(run, name_output, err);
 	if (rc == 0)
@@ -215,11 +170,13 @@ static int execute(struct run *run, gpujob_error *err)
 
 static int find_manifest(struct run *run, const struct call *call, gpujob_error *err)
 {
-	const struct private_daemon *daemon = &run->session.daemon;
+	char *text = NULL;
 	int rc = session_open(&run->session, call->socket, "gpuctl run", err);
 	if (rc == 0)
-		rc = query(daemon->pid ? daemon->socket : call->socket, "kernels", &run->kernels, err);
-	return rc < 0 ? rc : find_kernel(run->kernels, call->arguments.word[0], &run->manifest, err);
+		rc = gpujob_kernel_find(run->session.client, call->arguments.word[0], &run->kernel, err);
+	if (rc == 0)
+		rc = gpujob_kernel_manifest(run->kernel, &text, err);
+	return rc < 0 ? rc : reply_parse(text, "manifest", &run->manifest, err);
 }
 
 static int run_kernel(const struct call *call)
@@ -241,7 +198,7 @@ static int run_kernel(const struct call *call)
 		npy_reader_close(&operand->reader);
 		output_free(operand->output);
 	}
-	json_decref(run.kernels);
+	json_decref(run.manifest);
 	return status;
 }
 
