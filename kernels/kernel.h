@@ -91,7 +91,8 @@ struct kernel_grid {
 	uint32_t blocks[3], threads[3]; /* x, y, z; 0 counts as 1 */
 };
 
-/* One CUDA launch. Entries stride over their problem, so any grid gives the same result. */
+/* One CUDA launch. Entries stride over their problem, so any grid gives the same result. A step that has
+ * nothing to do for a call gives a grid that is all 0, and is left out. */
 struct kernel_step {
 	const char *entry;
 	struct kernel_grid (*grid)(const struct kernel_call *call);

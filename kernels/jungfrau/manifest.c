@@ -131,9 +131,14 @@ static struct kernel_grid thread_per_pixel(const struct kernel_call *call)
 	return kernel_grid_for(call->dims[JUNGFRAU_PIXELS]);
 }
 
-static struct kernel_grid thread_per_frame(const struct kernel_call *call)
+static struct kernel_grid grid_if(bool needed, uint64_t items)
 {
-	return kernel_grid_for(call->dims[JUNGFRAU_FRAMES]);
+	return needed ? kernel_grid_for(items) : (struct kernel_grid){ 0 };
+}
+
+static struct kernel_grid statistics_grid(const struct kernel_call *call)
+{
+	return grid_if(call->args[CONVERT_STATISTICS].data, call->dims[JUNGFRAU_FRAMES]);
 }
 
 static struct kernel_grid thread_per_cell(const struct kernel_call *call)
@@ -141,10 +146,15 @@ static struct kernel_grid thread_per_cell(const struct kernel_call *call)
 	return kernel_grid_for(call->dims[ASSEMBLE_DIM_HEIGHT] * call->dims[ASSEMBLE_DIM_WIDTH]);
 }
 
+static struct kernel_grid votes_grid(const struct kernel_call *call)
+{
+	return grid_if(!call->args[DARKS_STAGES].data, call->dims[JUNGFRAU_FRAMES]);
+}
+
 static struct kernel_grid voting_grid(const struct kernel_call *call)
 {
 	uint64_t words = call->dims[JUNGFRAU_FRAMES] * call->dims[JUNGFRAU_PIXELS];
-	return kernel_grid_for(call->args[DARKS_STAGES].data ? 0 : words / JUNGFRAU_THREAD_VOTES);
+	return grid_if(!call->args[DARKS_STAGES].data, words / JUNGFRAU_THREAD_VOTES);
 }
 
 /* Threads that share pixels each load their constants, so frames are dealt out only until the GPU is full. */
@@ -224,7 +234,7 @@ static struct kernel_grid clusters_grid(const struct kernel_call *call)
 	.check = check_convert,                                                                                \
 	.cpu = KERNEL_CPU_ENTRIES(jungfrau_convert_##type),                                                    \
 	.cpu_steps = CONVERT_STEPS,                                                                            \
-	.cuda = { { "jungfrau_clear_frames", thread_per_frame }, { "jungfrau_convert_" #type, conversion_grid } }, \
+	.cuda = { { "jungfrau_clear_frames", statistics_grid }, { "jungfrau_convert_" #type, conversion_grid } },  \
 }
 
 #define SUM_KERNEL(type, what) {                                                                               \
@@ -239,7 +249,7 @@ static struct kernel_grid clusters_grid(const struct kernel_call *call)
 	.check = check_sum,                                                                                    \
 	.cpu = KERNEL_CPU_ENTRIES(jungfrau_sum_##type),                                                        \
 	.cpu_steps = CONVERT_STEPS,                                                                            \
-	.cuda = { { "jungfrau_clear_groups", thread_per_frame }, { "jungfrau_sum_" #type, conversion_grid } }, \
+	.cuda = { { "jungfrau_clear_groups", statistics_grid }, { "jungfrau_sum_" #type, conversion_grid } },  \
 }
 
 #define IMAGE_KERNEL(type, what) {                                                                             \
@@ -255,7 +265,7 @@ static struct kernel_grid clusters_grid(const struct kernel_call *call)
 	.check = check_image,                                                                                  \
 	.cpu = KERNEL_CPU_ENTRIES(jungfrau_image_##type),                                                      \
 	.cpu_steps = CONVERT_STEPS,                                                                            \
-	.cuda = { { "jungfrau_clear_groups", thread_per_frame }, { "jungfrau_image_" #type, image_grid } },    \
+	.cuda = { { "jungfrau_clear_groups", statistics_grid }, { "jungfrau_image_" #type, image_grid } },     \
 }
 
 #define ASSEMBLE_KERNEL(type, check_function) {                                                                \
@@ -302,7 +312,7 @@ static const struct kernel kernels[] = {
 		.workspace = darks_workspace,
 		.cpu = KERNEL_CPU_ENTRIES(jungfrau_darks),
 		.cpu_steps = DARKS_STEPS,
-		.cuda = { { "jungfrau_darks_clear", thread_per_frame },
+		.cuda = { { "jungfrau_darks_clear", votes_grid },
 			  { "jungfrau_darks_vote", voting_grid },
 			  { "jungfrau_darks_add", thread_per_pixel } },
 	},

@@ -144,9 +144,7 @@ static void bare_launch(unsigned stream, const struct kernel *kernel, const stru
 	size_t number = 0;
 	while (kernel_at(number) != kernel)
 		number++;
-	for (unsigned step = 0; step < KERNEL_MAX_STEPS && kernel->cuda[step].entry; step++)
-		note(entry_launch(&entries.steps[number][step], kernel->cuda[step].grid(call), (void *)call,
-				  bare.streams[stream]));
+	note(entries_launch_steps(number, call, (struct kernel_grid){ 0 }, bare.streams[stream]));
 }
 
 static int bare_wait(unsigned stream, gpujob_error *err)

@@ -59,7 +59,8 @@ SystemTest(cuda, a_long_run_allocates_pins_and_blocks_no_more_than_a_short_one)
 	require_text(short_calls, "cuMemHostRegister");
 
 	run_steadily(LONG);
-	require(simulator_total("kernels") >= kernels + 2 * (LONG - SHORT));
+	/* One launch each for the conversion, which has no statistics to clear, the fill and the sum. */
+	require_eq(simulator_total("kernels"), kernels + 3 * (LONG - SHORT));
 	require_that(strcmp(slow_calls(), short_calls) == 0, "short:%s\nlong:%s", short_calls, slow_calls());
 	require_eq(simulator_total("blocking_syncs"), blocking);
 	require_eq(simulator_total("pageable_bytes"), pageable);

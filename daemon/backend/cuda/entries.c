@@ -1,5 +1,7 @@
 #include "daemon/backend/cuda/entries.h"
 
+#include <string.h>
+
 extern const unsigned char box_cuda_image[];
 
 struct entries entries;
@@ -80,4 +82,22 @@ CUresult entry_launch(const struct entry *entry, struct kernel_grid grid, void *
 	}
 	return cu.LaunchKernel(entry->function, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
 			       threads[2], 0, stream, &argument, NULL);
+}
+
+static bool is_given(struct kernel_grid grid)
+{
+	return memcmp(&grid, &(struct kernel_grid){ 0 }, sizeof grid) != 0;
+}
+
+CUresult entries_launch_steps(size_t number, const struct kernel_call *call, struct kernel_grid chosen,
+			      CUstream stream)
+{
+	const struct kernel_step *steps = kernel_at(number)->cuda;
+	for (unsigned i = 0; i < KERNEL_MAX_STEPS && steps[i].entry; i++) {
+		struct kernel_grid own = steps[i].grid(call);
+		if (is_given(own))
+			CU_TRY(entry_launch(&entries.steps[number][i], is_given(chosen) ? chosen : own,
+					    (void *)call, stream));
+	}
+	return CUDA_SUCCESS;
 }

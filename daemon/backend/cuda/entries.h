@@ -20,5 +20,9 @@ int entries_load(struct error *err);
 int entries_add(const struct kernel_family *family, size_t first_number, struct error *err);
 void entries_unload(void); /* also after a load that failed */
 
+/* Launches a kernel's steps on their own grids or, unless it is all 0, on the `chosen` one. */
+CUresult entries_launch_steps(size_t number, const struct kernel_call *call, struct kernel_grid chosen,
+			      CUstream stream);
+
 /* `argument` points to the entry's one parameter. */
 CUresult entry_launch(const struct entry *entry, struct kernel_grid grid, void *argument, CUstream stream);

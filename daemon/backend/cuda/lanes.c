@@ -236,18 +236,6 @@ static CUresult time_between(const struct lane *lane, enum clock_mark from, enum
 	return CUDA_SUCCESS;
 }
 
-static CUresult launch_steps(const struct lane *lane)
-{
-	struct task *task = lane->task;
-	const struct kernel_step *steps = task->kernel->cuda;
-	bool chosen = memcmp(&task->grid, &(struct kernel_grid){ 0 }, sizeof task->grid) != 0;
-	for (unsigned i = 0; i < KERNEL_MAX_STEPS && steps[i].entry; i++)
-		CU_TRY(entry_launch(&entries.steps[task->kernel_number][i],
-				    chosen ? task->grid : steps[i].grid(&task->call), &task->call,
-				    lane->stream));
-	return CUDA_SUCCESS;
-}
-
 static CUresult run_kernel(struct lane *lane, uint32_t before_launch)
 {
 	const struct task *task = lane->task;
@@ -256,7 +244,7 @@ static CUresult run_kernel(struct lane *lane, uint32_t before_launch)
 	CU_TRY(upload(lane));
 	CU_TRY(mark_time(lane, AT_UPLOADED));
 	CU_TRY(wait_for(lane, before_launch));
-	CU_TRY(launch_steps(lane));
+	CU_TRY(entries_launch_steps(task->kernel_number, &task->call, task->grid, lane->stream));
 	CU_TRY(mark_time(lane, AT_COMPUTED));
 
 	/* Only where a chain may form: the next link can then compute while this one downloads. */

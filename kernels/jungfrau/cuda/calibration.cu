@@ -13,7 +13,7 @@ ENTRY(jungfrau_darks_vote)
 {
 	enum { RUN = WARP * JUNGFRAU_THREAD_VOTES };
 	uint64_t pixels = call.dims[JUNGFRAU_PIXELS], runs = (pixels + RUN - 1) / RUN;
-	uint64_t frames = call.args[DARKS_STAGES].data ? 0 : call.dims[JUNGFRAU_FRAMES];
+	uint64_t frames = call.dims[JUNGFRAU_FRAMES];
 	for (uint64_t i = kernel_thread(); i < frames * runs * WARP; i += kernel_threads()) {
 		uint64_t frame = i / WARP / runs, first = i / WARP % runs * RUN, counts = 0;
 		const uint16_t *raw = (const uint16_t *)call.args[DARKS_RAW].data + frame * pixels;

@@ -125,6 +125,6 @@ KERNEL_INLINE int32_t scan_word(const struct conversion *job, struct own_pixel *
 KERNEL_INLINE void clear_all_statistics(const struct kernel_call *call, uint64_t frames)
 {
 	int64_t *statistics = (int64_t *)call->args[CONVERT_STATISTICS].data;
-	for (uint64_t frame = kernel_thread(); statistics && frame < frames; frame += kernel_threads())
+	for (uint64_t frame = kernel_thread(); frame < frames; frame += kernel_threads())
 		clear_statistics(statistics, frame);
 }
