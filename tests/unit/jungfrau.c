@@ -136,6 +136,22 @@ JungfrauTest(convert, takes_frames_of_any_size_with_any_options)
 	}
 }
 
+/* The frames are more than a GPU's thread loads at once, and most are all ordinary. */
+JungfrauTest(convert, finds_a_lone_unusual_word_in_a_later_frame)
+{
+	static const uint16_t unusual[] = { 0x3fff, 0x4000, 0x5123, 0x8000, 0xc000, 0xd123, 0xffff };
+	enum { FRAMES = 11, PIXELS = 512 };
+	for (int i = 0; i < 8 * TYPES; i++) {
+		struct kernel_call call = conversion_call(FRAMES, PIXELS, UINT32_MAX);
+		uint16_t *raw = call.args[CONVERT_RAW].data;
+		for (size_t k = 0; k < COUNT(unusual); k++)
+			raw[PIXELS + rig_random((uint64_t)(FRAMES - 1) * PIXELS)] = unusual[k];
+		call.args[CONVERT_PLAIN].integer = i % 4 == 0;
+		call.args[CONVERT_SATURATED].integer = i % 2 ? 0x3fff : 0;
+		trial(typed("convert", i % TYPES), call, model_convert, i % TYPES);
+	}
+}
+
 JungfrauTest(convert, keeps_the_statistics_of_many_frames_apart)
 {
 	size_t pixels = on_cuda() ? 40 : 8200;
