@@ -23,6 +23,16 @@ KERNEL_INLINE struct tap tile_tap(const struct tile *tile, int axis, int coordin
 	return tile->taps[axis][BRICK_MAX_RADIUS + coordinate];
 }
 
+struct tile_number {
+	uint32_t brick, part;
+};
+
+KERNEL_INLINE struct tile_number tile_numbered(uint64_t item, uint32_t tiles_in_brick)
+{
+	uint32_t brick = (uint32_t)(tiles_in_brick == 1 ? item : item / tiles_in_brick);
+	return { brick, (uint32_t)item - brick * tiles_in_brick };
+}
+
 /* The two functions below serve every stencil, and are compiled once. The whole block calls them. */
 
 /* Sets the taps and the extents for one `part` of a brick. */
@@ -42,12 +52,14 @@ static __device__ __noinline__ void tile_place(struct tile *tile, const struct b
 	}
 }
 
-/* Sets the memory of an interior `brick`. False in some thread if the tables are wrong. */
+/* Sets the memory of an interior `brick`. False in some thread if the tables are wrong. It falls to the
+ * block's last threads, which have no strip to compute. */
 static __device__ __noinline__ bool tile_look_up(struct tile *tile, const struct stencil_job *job, bool cube,
 						 uint32_t brick)
 {
 	bool whole = true;
-	for (int n = (int)block_thread(); n < BRICK_NEIGHBOURS; n += (int)block_threads()) {
+	for (int n = (int)(block_threads() - 1 - block_thread()); n < BRICK_NEIGHBOURS;
+	     n += (int)block_threads()) {
 		if (!stencil_reaches(cube, n))
 			continue;
 		uint32_t position = brick_position(&job->layout, brick_site_at(&job->layout, brick));

@@ -53,10 +53,11 @@ KERNEL_INLINE void convert(const struct kernel_call *call, bool packing)
 	}
 }
 
-/* A thread takes one column of the window, and asks for several planes before it waits for the first. */
+/* A thread takes one column of the window, and asks for as many planes as its registers hold before it
+ * waits for the first. */
 KERNEL_INLINE void fetch_window(const struct tile *tile, real *origin, bool cube, int radius)
 {
-	const int side = BRICK_TILE + 2 * radius, batch = side / 2;
+	const int side = BRICK_TILE + 2 * radius, batch = radius > 2 ? side / 2 : side;
 	for (int column = (int)block_thread(); column < side * side; column += (int)block_threads()) {
 		int y = column / side - radius, x = column % side - radius;
 		int outside = (y < 0 || y >= tile->extent[AXIS_Y]) + (x < 0 || x >= tile->extent[AXIS_X]);
@@ -69,7 +70,7 @@ KERNEL_INLINE void fetch_window(const struct tile *tile, real *origin, bool cube
 		real *to = origin + y * WINDOW_ROW(radius) + x;
 		ROLLED
 		for (int first = -halo; first < end; first += batch) {
-			real values[BRICK_TILE];
+			real values[BRICK_TILE + 2 * BRICK_MAX_RADIUS];
 			UNROLLED
 			for (int i = 0; i < batch; i++) {
 				struct tap layer = tile_tap(tile, AXIS_Z, min(first + i, end - 1));
@@ -83,8 +84,8 @@ KERNEL_INLINE void fetch_window(const struct tile *tile, real *origin, bool cube
 	}
 }
 
-KERNEL_INLINE void compute_strips(const struct tile *tile, const real *origin, const real *coefficients,
-				  enum stencil stencil)
+KERNEL_INLINE void compute_strips(const struct tile *tile, const real *origin, real *brick,
+				  const real *coefficients, enum stencil stencil)
 {
 	for (int strip = (int)block_thread(); strip < BRICK_TILE * BRICK_TILE;
 	     strip += (int)block_threads()) {
@@ -94,8 +95,7 @@ KERNEL_INLINE void compute_strips(const struct tile *tile, const real *origin, c
 		real results[BRICK_TILE];
 		stencil_strip(stencil, origin + z * WINDOW_PLANE(stencil_radius(stencil)) + x, coefficients,
 			      results);
-		real *out = (real *)tile->out +
-			    (tile_tap(tile, AXIS_Z, z).place + tile_tap(tile, AXIS_X, x).place);
+		real *out = brick + (tile_tap(tile, AXIS_Z, z).place + tile_tap(tile, AXIS_X, x).place);
 		UNROLLED
 		for (int y = 0; y < BRICK_TILE; y++)
 			if (y < tile->extent[AXIS_Y])
@@ -103,7 +103,7 @@ KERNEL_INLINE void compute_strips(const struct tile *tile, const real *origin, c
 	}
 }
 
-/* A block takes a tile at a time. */
+/* A block takes a tile at a time, and looks up the next one while it computes. */
 KERNEL_INLINE void apply(const struct kernel_call *call, enum stencil stencil, real *window)
 {
 	__shared__ struct stencil_job job;
@@ -118,20 +118,29 @@ KERNEL_INLINE void apply(const struct kernel_call *call, enum stencil stencil, r
 
 	const uint32_t tiles = tiles_in_brick(&job.layout);
 	const uint64_t count = (uint64_t)brick_interior_count(&job.layout) * tiles;
+	const bool cube = stencil_is_cube(stencil);
+	real *origin = window + WINDOW_ORIGIN(radius);
+	struct tile_number next = tile_numbered(block_number(), tiles);
+	bool found = block_number() < count && tile_look_up(&tile, &job, cube, next.brick);
 	uint32_t placed = UINT32_MAX;
-	for (uint64_t item = block_number(); item < count; item += block_count()) {
-		uint32_t brick = (uint32_t)(tiles == 1 ? item : item / tiles),
-			 part = (uint32_t)(item - (uint64_t)brick * tiles);
-		if (part != placed)
-			tile_place(&tile, &job.layout, placed = part);
-		if (__syncthreads_and(tile_look_up(&tile, &job, stencil_is_cube(stencil), brick))) {
-			fetch_window(&tile, window + WINDOW_ORIGIN(radius), stencil_is_cube(stencil), radius);
+	for (uint64_t item = block_number(); item < count;) {
+		if (next.part != placed) {
 			__syncthreads();
-			compute_strips(&tile, window + WINDOW_ORIGIN(radius), coefficients, stencil);
-		} else if (part == 0 && block_thread() == 0) {
-			kernel_result_add(call, BRICK_SKIPPED, 1);
+			tile_place(&tile, &job.layout, placed = next.part);
 		}
+		bool whole = __syncthreads_and(found);
+		real *out = (real *)tile.out;
+		if (whole)
+			fetch_window(&tile, origin, cube, radius);
+		else if (placed == 0 && block_thread() == 0)
+			kernel_result_add(call, BRICK_SKIPPED, 1);
 		__syncthreads();
+
+		if (whole)
+			compute_strips(&tile, origin, out, coefficients, stencil);
+		item += block_count();
+		next = tile_numbered(item, tiles);
+		found = item < count && tile_look_up(&tile, &job, cube, next.brick);
 	}
 }
 
