@@ -56,7 +56,7 @@ int nvmlDeviceRegisterEvents(void *device, unsigned long long types, void *set)
 int nvmlEventSetWait_v2(void *set, struct event *event, unsigned timeout_ms)
 {
 	const char *trigger = getenv("FAKE_NVML_XID");
-	usleep(20 * 1000);
+	usleep(timeout_ms * 1000);
 	*event = (struct event){ &card, 8, 79 };
 	return trigger && unlink(trigger) == 0 ? 0 : TIMEOUT;
 }

@@ -9,8 +9,10 @@ enum {
 	NVML_ERROR_TIMEOUT = 10,
 	NVML_TEMPERATURE_GPU = 0,
 	NVML_EVENT_XID = 8,
-	WAIT_MS = 1000
 };
+
+/* A worker cannot stop until a wait ends, and nothing cuts one short. */
+enum { WAIT_MS = 100, WAITS_PER_READING = 10 };
 
 struct nvml_event {
 	void *device;
@@ -35,6 +37,7 @@ static struct {
 	NVML_CALLS(X)
 #undef X
 	void *device, *events;
+	unsigned waits;
 } nvml;
 
 static bool nvml_open(const char *bus)
@@ -66,6 +69,8 @@ bool nvml_sense(const char *bus, struct device_sensors *sensors)
 		}
 		if (waited != NVML_ERROR_TIMEOUT)
 			usleep(WAIT_MS * 1000);
+		if (++nvml.waits % WAITS_PER_READING)
+			return true;
 	} else if (!nvml_open(bus)) {
 		return false;
 	}
