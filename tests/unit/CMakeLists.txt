@@ -30,6 +30,6 @@ add_dependencies(test-jungfrau_library gpujobd)
 
 # For deploy/bundle: all that can run on a GPU in one program, since each would carry the device code.
 add_executable(test-device EXCLUDE_FROM_ALL "$<REMOVE_DUPLICATES:$<TARGET_PROPERTY:test-backend,SOURCES>;\
-$<TARGET_PROPERTY:test-cms,SOURCES>;$<TARGET_PROPERTY:test-jungfrau,SOURCES>>")
+$<TARGET_PROPERTY:test-brick,SOURCES>;$<TARGET_PROPERTY:test-cms,SOURCES>;$<TARGET_PROPERTY:test-jungfrau,SOURCES>>")
 target_link_libraries(test-device PRIVATE PkgConfig::criterion backends)
 set_target_properties(test-device PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -151,6 +151,10 @@ static void run_on_cuda(const struct kernel *kernel, struct kernel_call *call, s
 		task.kernel_number++;
 	if (way > 0)
 		task.grid = grids[rig_random(COUNT(grids))];
+	/* On a real GPU, one thread would take seconds to read a module across the bus. */
+	for (unsigned i = 0; i < KERNEL_MAX_PARAMS; i++)
+		if (task.grid.threads[0] == 1 && operands[i].size > 1 << 19)
+			task.grid.threads[0] = 32;
 	memcpy(task.operands, operands, sizeof task.operands);
 	struct error err;
 	cr_assert_eq(rig_run(&task, &err), 0, "%s", err.message);
