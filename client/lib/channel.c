@@ -1,6 +1,7 @@
 #include "client/lib/channel.h"
 
 #include <grp.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "client/lib/waiter.h"
 #include "proto/fields.h"
 #include "proto/link.h"
 #include "proto/protocol.h"
@@ -58,21 +60,42 @@ int unix_connect(const char *path, const char *suffix, int type, gpujob_error *e
 	return fail(err, code, "cannot connect to %s: %s", path, strerror(-code));
 }
 
+static int open_failure(gpujob_error *err)
+{
+	return fail(err, last_error(), "cannot open a ZeroMQ socket: %s", zmq_strerror(errno));
+}
+
+static int connect_once(void *channel, const char *path, gpujob_error *err)
+{
+	/* ZeroMQ never reports a connection that fails. */
+	int probe = unix_connect(path, "", SOCK_STREAM, err);
+	if (probe < 0)
+		return probe;
+	close(probe);
+
+	/* It takes a leading @ for the abstract namespace, where the daemon is not. */
+	char endpoint[sizeof "ipc://./" + PROTOCOL_MAX_PATH];
+	snprintf(endpoint, sizeof endpoint, "ipc://%s%s", path[0] == '@' ? "./" : "", path);
+	/* Reconnecting would start a stopped service again, and -1 would drop the daemon's last messages. */
+	const int none = 0, never_ms = INT_MAX / 2;
+	if (zmq_setsockopt(channel, ZMQ_LINGER, &none, sizeof none) < 0 ||
+	    zmq_setsockopt(channel, ZMQ_SNDHWM, &none, sizeof none) < 0 ||
+	    zmq_setsockopt(channel, ZMQ_RECONNECT_IVL, &never_ms, sizeof never_ms) < 0 ||
+	    zmq_connect(channel, endpoint) < 0)
+		return open_failure(err);
+	return 0;
+}
+
 int channel_open(void *context, const char *path, void **out, gpujob_error *err)
 {
-	char endpoint[sizeof "ipc://" + PROTOCOL_MAX_PATH];
-	snprintf(endpoint, sizeof endpoint, "ipc://%s", path);
-	const int none = 0;
 	void *channel = context ? zmq_socket(context, ZMQ_DEALER) : NULL;
-	if (channel && zmq_setsockopt(channel, ZMQ_LINGER, &none, sizeof none) == 0 &&
-	    zmq_setsockopt(channel, ZMQ_SNDHWM, &none, sizeof none) == 0 &&
-	    zmq_connect(channel, endpoint) == 0) {
-		*out = channel;
-		return 0;
-	}
-	int rc = fail(err, last_error(), "cannot open a ZeroMQ socket: %s", zmq_strerror(errno));
-	if (channel)
+	if (!channel)
+		return open_failure(err);
+	int rc = connect_once(channel, path, err);
+	if (rc < 0)
 		zmq_close(channel);
+	else
+		*out = channel;
 	return rc;
 }
 
@@ -81,6 +104,9 @@ int channel_send_text(void *channel, char *text, gpujob_error *err)
 	int rc = 0;
 	if (!text)
 		rc = fail(err, -ENOMEM, "no memory for a request");
+	else if (strlen(text) > PROTOCOL_MAX_MESSAGE) /* the daemon might hang up in silence */
+		rc = fail(err, -EMSGSIZE, "the request has %zu bytes and the limit is %d", strlen(text),
+			  PROTOCOL_MAX_MESSAGE);
 	else if (TEMP_FAILURE_RETRY(zmq_send(channel, text, strlen(text), ZMQ_DONTWAIT)) < 0)
 		rc = fail(err, -ECONNRESET, DAEMON_GONE);
 	free(text);
@@ -98,7 +124,7 @@ static char *receive_text(void *channel)
 {
 	zmq_msg_t frame;
 	zmq_msg_init(&frame);
-	char *text = zmq_msg_recv(&frame, channel, ZMQ_DONTWAIT) < 0
+	char *text = TEMP_FAILURE_RETRY(zmq_msg_recv(&frame, channel, ZMQ_DONTWAIT)) < 0
 			     ? NULL
 			     : strndup(zmq_msg_data(&frame), zmq_msg_size(&frame));
 	zmq_msg_close(&frame);
@@ -109,11 +135,14 @@ int channel_await_text(void *channel, int link, int timeout_ms, char **text, gpu
 {
 	/* With no events asked for, the link reports only a hang-up. */
 	zmq_pollitem_t items[] = { { .socket = channel, .events = ZMQ_POLLIN }, { .fd = link } };
+	uint64_t deadline = deadline_after(timeout_ms);
 	while (!(*text = receive_text(channel))) {
 		if (items[1].revents)
 			return fail(err, -ECONNRESET, DAEMON_GONE);
-		if (timeout_ms == 0 || zmq_poll(items, link < 0 ? 1 : 2, timeout_ms) == 0)
+		if (timeout_until(deadline) == 0)
 			return fail(err, -ETIMEDOUT, "the daemon did not answer within %d ms", timeout_ms);
+		if (zmq_poll(items, link < 0 ? 1 : 2, timeout_until(deadline)) < 0 && errno != EINTR)
+			return fail(err, last_error(), "cannot wait for the daemon: %s", zmq_strerror(errno));
 	}
 	return 0;
 }

@@ -1,5 +1,6 @@
 #include "client/lib/client.h"
 
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +8,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "client/lib/waiter.h"
 #include "proto/fields.h"
 
 /* A daemon accepts nobody until its devices are open and its pools pinned. */
@@ -144,7 +146,8 @@ const char *gpujob_socket_path(const char *socket)
 static int read_greeting(gpujob *client, gpujob_error *err)
 {
 	struct pollfd link = { .fd = client->link, .events = POLLIN };
-	if (TEMP_FAILURE_RETRY(poll(&link, 1, GREETING_TIMEOUT_MS)) <= 0)
+	uint64_t deadline = deadline_after(GREETING_TIMEOUT_MS);
+	if (TEMP_FAILURE_RETRY(poll(&link, 1, timeout_until(deadline))) <= 0)
 		return fail(err, -ETIMEDOUT, "the daemon on %s does not answer; see `gpuctl status`",
 			    client->path);
 	char text[LINK_MAX_MESSAGE];
@@ -200,7 +203,10 @@ int gpujob_connect(const char *socket, const char *name, gpujob **out, gpujob_er
 	gpujob *client = calloc(1, sizeof *client);
 	if (!client)
 		return fail(err, -ENOMEM, "no memory for a connection");
-	snprintf(client->path, sizeof client->path, "%s", path);
+	/* Each ZeroMQ queue connects again, perhaps after a chdir(). */
+	char absolute[PATH_MAX];
+	bool fits = path[0] != '/' && realpath(path, absolute) && strlen(absolute) < sizeof client->path;
+	snprintf(client->path, sizeof client->path, "%s", fits ? absolute : path);
 	pthread_mutex_init(&client->request_lock, NULL);
 	pthread_mutex_init(&client->objects_lock, NULL);
 	pthread_mutex_init(&client->globals_lock, NULL);
@@ -279,7 +285,7 @@ int gpujob_kernel_manifest(const gpujob_kernel *kernel, char **json, gpujob_erro
 
 int gpujob_query(const char *socket, const char *topic, char **json, gpujob_error *err)
 {
-	/* ZeroMQ would wait in silence for a daemon that is not there. This also tells when it goes. */
+	/* With no link, this tells when the daemon goes. */
 	const char *path = gpujob_socket_path(socket);
 	int probe = unix_connect(path, "", SOCK_STREAM, err);
 	if (probe < 0)

@@ -29,3 +29,12 @@ static inline uint64_t deadline_after(int timeout_ms)
 		return timeout_ms == 0 ? 0 : NEVER;
 	return clock_now() + (uint64_t)timeout_ms * MILLISECOND;
 }
+
+/* The reverse, so that a wait which signals interrupt still ends in time. */
+static inline int timeout_until(uint64_t deadline)
+{
+	if (deadline == NEVER)
+		return -1;
+	uint64_t now = clock_now();
+	return now < deadline ? (int)((deadline - now + MILLISECOND - 1) / MILLISECOND) : 0;
+}

@@ -194,6 +194,8 @@ static bool start_task(uint64_t now)
 	struct queue *queue = lanes_have_room() ? whose_turn(now) : NULL;
 	if (!queue)
 		return false;
+	if (now >= queue->next_look)
+		look_for_jobs(queue, &now);
 	const struct device_info *info = &worker.info;
 	uint64_t scale = task_uses_a_region(&queue->plan.task) ? 1 : info->resident_scale;
 	uint64_t limit = share_must_be_brief(queue, now) ? info->brief_bytes * scale : UINT64_MAX;
@@ -211,7 +213,8 @@ bool scheduler_run(void)
 	uint64_t now = clock_now();
 	for (struct queue *queue = TAILQ_FIRST(&awake_queues), *next; queue; queue = next) {
 		next = TAILQ_NEXT(queue, state_link);
-		moved |= serve_queue(queue, &now);
+		if (queue->stage != STAGE_ADMITTED) /* or it only waits for its turn */
+			moved |= serve_queue(queue, &now);
 	}
 	if (start_task(now)) {
 		lanes_collect();

@@ -1,6 +1,10 @@
 /* Clients come, go and fork. */
 #include "tests/system/harness/harness.h"
 
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 enum ending { CLOSES, EXITS, IS_KILLED, ENDINGS };
 
 /* Takes some of everything, leaves jobs in flight, and stops so that the test can look. */
@@ -140,4 +144,63 @@ SystemTest(clients, a_forked_child_does_not_keep_its_parents_connection_alive)
 	eventually(status_number("clients") == 0 && status_number("region_bytes") == 0);
 	require(kill(child, SIGCONT) == 0);
 	require_eq(child_wait(child), 0);
+}
+
+SystemTest(clients, a_relative_socket_path_outlives_a_change_of_folder)
+{
+	daemon_start();
+	require(chdir(temporary("")) == 0 && symlink("socket", "@socket") == 0 &&
+		symlink("socket.link", "@socket.link") == 0);
+	gpujob *client;
+	char *status;
+	ok(gpujob_query("@socket", "status", &status, &err));
+	free(status);
+	ok(gpujob_connect("@socket", "wanderer", &client, &err));
+	require(chdir("/") == 0);
+	require_service(client);
+	gpujob_close(client);
+}
+
+SystemTest(clients, a_request_far_above_the_limit_is_refused)
+{
+	daemon_start();
+	gpujob *client = client_new("verbose");
+	char *reply, *request;
+	require(asprintf(&request, "{\"request\": \"hello\", \"name\": \"%*s\"}", 5 * MIB, "") > 0);
+	require_eq(gpujob_request(client, request, -1, &reply, NULL), -EMSGSIZE);
+	free(request);
+	require_service(client);
+}
+
+static void interrupted(int number)
+{
+}
+
+SystemTest(clients, signals_do_not_put_a_timeout_off)
+{
+	daemon_start();
+	require(kill(daemon_pid(), SIGSTOP) == 0);
+	require(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupted }, NULL) == 0);
+	ualarm(10000, 10000);
+	char *status;
+	int rc = gpujob_query(NULL, "status", &status, NULL);
+	ualarm(0, 0);
+	require(kill(daemon_pid(), SIGCONT) == 0);
+	require_eq(rc, -ETIMEDOUT);
+}
+
+/* Under socket activation, any connection would start the daemon again. */
+SystemTest(clients, one_that_outlives_its_daemon_does_not_connect_again)
+{
+	daemon_start();
+	gpujob *client = client_new("idle");
+	queue_new(client);
+	daemon_stop();
+
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	snprintf(address.sun_path, sizeof address.sun_path, "%s", temporary("socket"));
+	int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	require(bind(listener, (struct sockaddr *)&address, sizeof address) == 0 && listen(listener, 1) == 0);
+	require_eq(poll(&(struct pollfd){ .fd = listener, .events = POLLIN }, 1, 400), 0);
+	close(listener);
 }
