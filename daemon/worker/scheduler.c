@@ -111,9 +111,11 @@ static bool save_batch(struct queue *queue, uint64_t now)
 }
 
 /* Each look takes the counter out of the client's cache, which holds up its next job for as long as
- * several take. So the more a look finds, the later the next one comes, but well before the ring can fill. */
-static uint64_t pause_after_finding(const struct queue *queue, uint64_t jobs)
+ * several take. So the more jobs are known, the later the next look comes, but well before the ring can fill.
+ */
+static uint64_t pause_between_looks(const struct queue *queue)
 {
+	uint64_t jobs = queue->submitted - queue->taken;
 	uint64_t worth_waiting = MIN(jobs, queue->depth / 8) * PAUSE_PER_JOB;
 	return jobs > 1 ? MAX(RING_SPIN, MIN(worth_waiting, LONGEST_PAUSE)) : 0;
 }
@@ -127,7 +129,7 @@ static void look_for_jobs(struct queue *queue, uint64_t *now)
 	for (uint64_t number = known; number < MIN(queue->submitted, known + MAX_INSTANT_JOBS); number++)
 		slot_claim(queue_slot(queue, number));
 	*now = clock_now(); /* so that no job starts before it was submitted */
-	queue->next_look = *now + pause_after_finding(queue, queue->submitted - known);
+	queue->next_look = *now + pause_between_looks(queue);
 }
 
 static bool serve_queue(struct queue *queue, uint64_t *now)
