@@ -376,7 +376,7 @@ static const struct kernel kernels[] = {
 	},
 	{
 		.name = "jungfrau.clusters",
-		.help = "Finds single-photon clusters in raw JUNGFRAU or MÖNCH frames.",
+		.help = "Finds single-photon clusters in raw JUNGFRAU or MOENCH frames.",
 		.params = {
 			TRACKING_PARAMS("frames", "rows,columns", false, 5, 1000),
 			[CONVERT_OUT] = { "out", "i32", KERNEL_WRITE, "capacity,record", .variable = true,
