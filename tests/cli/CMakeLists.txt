@@ -20,6 +20,7 @@ gpujob_pytest(cli.buffers FILES test_buffers.py LABELS system cuda)
 gpujob_pytest(cli.run FILES test_run.py LABELS system cuda)
 gpujob_pytest(cli.cms FILES test_cms.py LABELS system)
 gpujob_pytest(cli.brick FILES test_brick.py LABELS system)
+gpujob_pytest(cli.manual FILES test_manual.py LABELS system cuda)
 gpujob_pytest(cli.plugins FILES test_plugins.py LABELS system cuda)
 
 add_library(fake_nvml MODULE fake_nvml.c)

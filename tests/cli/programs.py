@@ -15,11 +15,21 @@ import numpy as np
 import numpy.typing as npt
 import pytest
 
-BIN = Path(os.environ.get("GPUJOB_BIN") or Path(__file__).parents[2] / "build/release/bin").resolve()
-SHARED = Path(os.environ.get("GPUJOB_SHARED") or Path(__file__).parents[3] / "shared")
+SOURCE = Path(__file__).parents[2]
+BIN = Path(os.environ.get("GPUJOB_BIN") or SOURCE / "build/release/bin").resolve()
+SHARED = Path(os.environ.get("GPUJOB_SHARED") or SOURCE.parent / "shared")
 
 # Unless a test says otherwise, no daemon is within reach.
 ENVIRONMENT = {**os.environ, "GPUJOB_SOCKET": str(BIN / "absent.sock"), "LC_ALL": "C.UTF-8"}
+
+
+def page(name: str) -> str:
+    return (SOURCE / "docs" / name).read_text()
+
+
+def blocks(name: str, language: str) -> list[str]:
+    """The fenced samples of a page of the manual."""
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page(name))
 
 
 def command(*args: object) -> list[str]:

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from programs import BIN, ENVIRONMENT, commands, gpuctl, running_daemon
+from programs import BIN, ENVIRONMENT, blocks, commands, gpuctl, running_daemon
 
 
 def run(*line, status=0, **options):
@@ -29,12 +29,12 @@ def prefix():
         yield Path(folder) / "prefix"
 
 
-def build_with_pkg_config(prefix, compiler, *options):
+def build_with_pkg_config(prefix, compiler, *options, source=None):
     (library,) = prefix.glob("lib*/**/libgpujob.so")
     env = {**os.environ, "PKG_CONFIG_PATH": str(library.parent / "pkgconfig")}
     flags = run("pkg-config", "--cflags", "--libs", *options, "gpujob", env=env).split()
     flags = [flag.replace("-lgpujob", "-l:libgpujob.a") for flag in flags] if options else flags
-    program, source = prefix.parent / "readout", prefix / "share/doc/gpujob/examples/readout.c"
+    program, source = prefix.parent / "program", source or prefix / "share/doc/gpujob/examples/readout.c"
     run(
         *compiler.split(),
         "-Wall",
@@ -60,6 +60,15 @@ def test_pkg_config(prefix, daemon, compiler):
     require_readout_works(program, daemon)
 
 
+def test_the_samples_of_the_c_api_are_one_program(prefix, daemon, tmp_path):
+    whole, *fragments = blocks("c-api.md", "c")
+    start, close, end = whole.partition("gpujob_close")
+    (tmp_path / "example.c").write_text("".join([start, *fragments, close, end]))
+    program = build_with_pkg_config(prefix, "cc", source=tmp_path / "example.c")
+    total, frame = run(program, env={**ENVIRONMENT, "GPUJOB_SOCKET": daemon}, timeout=60).split()
+    assert (total, len(frame), set(frame)) == ("5050", 512 * 1024 * 4, {"x"})
+
+
 def test_static_linking(prefix, daemon):
     program = build_with_pkg_config(prefix, "cc", "--static")
     assert "libgpujob" not in run("readelf", "--dynamic", program)
@@ -71,12 +80,8 @@ def test_static_linking(prefix, daemon):
 )
 def test_find_package(prefix, daemon, tmp_path, language, name):
     shutil.copy(prefix / "share/doc/gpujob/examples/readout.c", tmp_path / name)
-    (tmp_path / "CMakeLists.txt").write_text(f"""
-        cmake_minimum_required(VERSION 3.16)
-        project(readout {language})
-        find_package(gpujob 0.1 REQUIRED)
-        add_executable(readout {name})
-        target_link_libraries(readout gpujob::gpujob)""")
+    (lists,) = blocks("install.md", "cmake")
+    (tmp_path / "CMakeLists.txt").write_text(lists.replace(" C)", f" {language})").replace("readout.c", name))
     run("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path / "build")
     require_readout_works(tmp_path / "build/readout", daemon)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import resource
 import signal
 import subprocess
@@ -26,7 +25,7 @@ from beamline import (
     write_run,
 )
 from PIL import Image
-from programs import BIN, ENVIRONMENT, convert, gpuctl, running_daemon
+from programs import BIN, ENVIRONMENT, blocks, convert, gpuctl, running_daemon
 
 same = np.testing.assert_array_equal
 FOUR_MODULES = {"ports": (2, 2), "corner": (500, 1010)}
@@ -475,8 +474,7 @@ def test_wrong_usage(tmp_path, line, said):
 
 def test_the_tutorial(daemon, tmp_path):
     """Its commands, on fewer frames."""
-    page = (Path(__file__).parents[2] / "docs/jungfrau-tutorial.md").read_text()
-    script = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace("--frames 1000", "--frames 20")
+    script = "".join(blocks("jungfrau-tutorial.md", "sh")).replace("--frames 1000", "--frames 20")
     path = {**ENVIRONMENT, "PATH": f"{BIN}:{os.environ['PATH']}", "GPUJOB_SOCKET": daemon}
     subprocess.run(["bash", "-e", "-c", script], cwd=tmp_path, env=path, check=True)
     same(read_h5(tmp_path / "pedestal.h5")["pixel_mask"] != 0, np.load(tmp_path / "run/mask.npy"))
@@ -485,6 +483,6 @@ def test_the_tutorial(daemon, tmp_path):
     assert np.concatenate(found).sum() > 0.85 * truth.clip(0).sum()
 
     pytest.importorskip("aare")
-    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    code = "".join(blocks("jungfrau-tutorial.md", "python"))
     energy = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()[-2]
     assert abs(float(energy) - 12.4) < 0.2

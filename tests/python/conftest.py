@@ -1,6 +1,5 @@
 import contextlib
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -12,7 +11,7 @@ from pathlib import Path
 import gpujob
 import numpy as np
 import pytest
-from programs import gpuctl, running_daemon
+from programs import blocks, gpuctl, running_daemon
 
 
 @pytest.fixture(scope="session")
@@ -89,9 +88,8 @@ def run_examples(python, tmp_path):
 
     def run(page, **environment):
         gpuctl("jungfrau", "simulate", "--frames", 8, "-o", tmp_path)
-        text = (Path(__file__).parents[2] / "docs" / page).read_text()
-        examples = re.findall(r"^```python\n(.*?)^```$", text, re.DOTALL | re.MULTILINE)
-        assert python("".join(examples) + "print(gpujob.__name__)", **environment) == "gpujob\n"
+        examples = "".join(blocks(page, "python"))
+        assert python(examples + "print(gpujob.__name__)", **environment) == "gpujob\n"
 
     return run
 
