@@ -152,6 +152,25 @@ JungfrauTest(convert, finds_a_lone_unusual_word_in_a_later_frame)
 	}
 }
 
+/* Long jobs leave out the clamping where a tile's constants make it needless. */
+JungfrauTest(convert, clamps_the_counts_of_a_lone_wild_pixel_in_a_long_job)
+{
+	enum { FRAMES = 40, TILE = 8192, PIXELS = TILE + 101 };
+	static const float scales[] = { 2.1F, -2.1F, 1e9F, -1e9F, INFINITY, 0.001F };
+	for (size_t i = 0; i < (on_cuda() ? 1 : 2 * COUNT(scales)); i++) {
+		struct kernel_call call = conversion_call(FRAMES, PIXELS, 1000);
+		float *table = call.args[CONVERT_TABLE].data;
+		uint16_t *raw = call.args[CONVERT_RAW].data;
+		size_t wild = i % 3 ? TILE + rig_random(8) : rig_random(PIXELS);
+		table[wild] = i / 2 == COUNT(scales) - 1 ? -1e13F : 0;
+		table[3 * PIXELS + wild] = scales[i / 2];
+		for (size_t frame = 0; frame < FRAMES; frame++)
+			raw[frame * PIXELS + wild] = 16000;
+		enum type type = i % 2 ? I32 : I16;
+		trial(typed("convert", type), call, model_convert, type);
+	}
+}
+
 JungfrauTest(convert, keeps_the_statistics_of_many_frames_apart)
 {
 	size_t pixels = on_cuda() ? 40 : 8200;

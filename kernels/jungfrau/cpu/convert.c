@@ -10,6 +10,11 @@ enum product { FRAMES, SUMS, IMAGES };
 /* An atomic operation waits for all streamed stores, so a thread keeps this many frames' totals to itself. */
 enum { PENDING = 256 };
 
+enum {
+	TOGETHER = 2,     /* frames of a bare job that are converted side by side; more gain nothing */
+	WORTH_A_LOOK = 6, /* frames that save what is_in_range() costs */
+};
+
 struct pass {
 	const struct kernel_call *call;
 	struct conversion job;
@@ -34,30 +39,64 @@ static struct totals *totals_for(struct pass *pass, uint64_t frame)
 	return &slot->totals;
 }
 
+/* Next comes this tile `step` frames on, or else the next tile in one of the first frames. */
+KERNEL_INLINE ptrdiff_t ahead_of(const struct pass *pass, uint64_t frame, uint64_t step)
+{
+	uint64_t pixels = pass->job.pixels;
+	return (ptrdiff_t)(frame + step < pass->frames ? step * pixels : TILE - frame / step * step * pixels);
+}
+
 KERNEL_INLINE void scan_span(struct pass *pass, struct span span)
 {
-	/* Next comes this tile in the next frame, or else the next tile in the first. */
-	ptrdiff_t pixels = (ptrdiff_t)pass->job.pixels;
-	span.ahead = span.frame + 1 < pass->frames ? pixels : TILE - (ptrdiff_t)span.frame * pixels;
+	span.ahead = ahead_of(pass, span.frame, 1);
 	scan(&pass->job, &span, totals_for(pass, span.frame));
 }
 
 /* A tile's edges move up to the next line of output, so only a frame's two ends need ordinary stores. With
- * tracking they stay, since a pixel must be in the same tile in every frame. */
-static void convert_tile(struct pass *pass, uint64_t first, uint64_t frame)
+ * tracking they stay, since a pixel must be in the same tile in every frame. This converts what comes before
+ * the first tile. */
+KERNEL_INLINE struct span begin_tile(struct pass *pass, uint64_t first, uint64_t frame)
 {
 	uint64_t pixels = pass->job.pixels, size = output_size(pass->type);
 	char *out = (char *)pass->call->args[CONVERT_OUT].data + frame * pixels * size;
 	uint64_t to_line = -(uintptr_t)out % SIMD_CACHE_LINE / size, shift = pass->job.track ? 0 : to_line;
 	uint64_t begin = least(first + shift, pixels), end = least(first + TILE + shift, pixels);
-	struct span span = { .frame = frame, .count = begin, .sink = (enum sink)pass->type, .out = out };
+	enum sink sink = (enum sink)pass->type;
 	if (first == 0 && begin > 0)
-		scan_span(pass, span);
-	span.first = begin;
-	span.count = end - begin;
-	span.out = out + begin * size;
-	span.stream = shift == to_line;
-	scan_span(pass, span);
+		scan_span(pass, (struct span){ frame, 0, begin, sink, .out = out });
+	return (struct span){
+		frame, begin, end - begin, sink, out + begin * size, .stream = shift == to_line
+	};
+}
+
+static void convert_tile(struct pass *pass, uint64_t first, uint64_t frame)
+{
+	scan_span(pass, begin_tile(pass, first, frame));
+}
+
+/* Whether every ordinary word gives NaN or a count that fits in i16, as it does with any real calibration. */
+static bool is_in_range(const struct conversion *job, uint64_t first, uint64_t end)
+{
+	const float *pedestal = job->table, *scale = job->table + TABLE_SCALE * job->pixels;
+	int beyond = 0;
+	for (uint64_t i = first; i < end; i++)
+		beyond |= (fabsf(pedestal[i]) + WORD_ADC) * fabsf(scale[i]) > INT16_MAX - 1;
+	return !beyond;
+}
+
+static void convert_bare_tile(struct pass *pass, uint64_t first, struct kernel_range frames)
+{
+	bool in_range = pass->type != OUTPUT_F32 && frames.end - frames.begin >= WORTH_A_LOOK &&
+			is_in_range(&pass->job, first, least(first + TILE + BLOCK, pass->job.pixels));
+	for (uint64_t frame = frames.begin; frame < frames.end;) {
+		struct span spans[TOGETHER];
+		unsigned count = 0;
+		for (; count < TOGETHER && frame < frames.end; count++, frame++) {
+			spans[count] = begin_tile(pass, first, frame);
+			spans[count].ahead = ahead_of(pass, frame, TOGETHER);
+		}
+		scan_together(&pass->job, spans, count, in_range);
+	}
 }
 
 /* Returns the number of pixels. */
@@ -132,13 +171,19 @@ static void run(const struct kernel_call *call, struct kernel_share share, enum 
 		pass.pending[i].frame = i;
 		pass.pending[i].totals = NO_TOTALS;
 	}
+	bool bare = product == FRAMES && is_bare(&pass.job) && !pass.job.plain;
 	uint64_t tiles = (pixels + TILE - 1) / TILE;
 	struct kernel_range part = kernel_part(share, tiles * groups, pass.job.track ? groups : 1);
 	__auto_type do_tile = product == FRAMES ? convert_tile : product == SUMS ? sum_tile : image_tile;
-	for (uint64_t i = part.begin, first = i / groups * TILE, group = i % groups; i < part.end;
-	     first += TILE, group = 0)
-		for (; group < groups && i < part.end; group++, i++)
-			do_tile(&pass, first, group);
+	for (uint64_t i = part.begin; i < part.end; i += groups - i % groups) {
+		uint64_t first = i / groups * TILE;
+		struct kernel_range own = { i % groups, least(groups, i % groups + part.end - i) };
+		if (bare)
+			convert_bare_tile(&pass, first, own);
+		else
+			for (uint64_t group = own.begin; group < own.end; group++)
+				do_tile(&pass, first, group);
+	}
 	for (uint64_t i = 0; i < slots; i++)
 		totals_add(&pass.job, pass.pending[i].frame, &pass.pending[i].totals);
 	simd_stream_fence();

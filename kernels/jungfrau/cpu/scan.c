@@ -6,16 +6,23 @@
 struct work {
 	enum sink sink;
 	bool track, count, plain, stream;
+	bool together, in_range; /* see scan_together() */
 };
 
 /* Ordinary words have a short cut to their total: the counts are added with overflow, and a masked pixel's
  * INT32_MIN changes only the top bit. That is exact unless some value is as large as this. */
 enum { QUICK_LIMIT = (1 << 29) / (TILE / SIMD_LANES) };
 
+/* After this many blocks with switched pixels, looking for ordinary ones costs more than it saves. */
+enum { LONG_STREAK = 3 };
+
+enum { STRIP = 512 }; /* pixels whose constants fit in a first-level cache, beside their words */
+
 struct cursor {
 	struct conversion job; /* its arrays start at the block */
 	char *out;
 	int32_t threshold;
+	const float *rows[TABLE_ROWS]; /* of the table, at the block */
 	struct tally tally;
 	simd_wrapping quick_total;
 	simd_f32 quick_size; /* the largest magnitude in it */
@@ -35,7 +42,7 @@ KERNEL_INLINE simd_i32 scan_lanes(struct cursor *at, size_t first, struct work w
 	struct pixels pixels = { .word = simd_load_u16(job->raw + first), .words = words };
 #pragma GCC unroll 6
 	for (int r = 0; r < TABLE_ROWS; r++)
-		pixels.row[r] = simd_load_f32(job->table + r * job->pixels + first);
+		pixels.row[r] = simd_load_f32(at->rows[r] + first);
 	if (work.track) {
 		simd_f32 start = pixels.row[TABLE_PEDESTAL];
 		pixels.row[TABLE_PEDESTAL] = tracked_pedestal(start, simd_load_i32(job->track + first));
@@ -54,6 +61,8 @@ KERNEL_INLINE simd_i32 scan_lanes(struct cursor *at, size_t first, struct work w
 		return pixel_stage(&pixels, value, job->saturated);
 	if (work.sink == SINK_ADDED && words != WORDS_ANY && !work.plain)
 		return simd_bits(value); /* any NaN will do until the sum is written */
+	if (work.in_range && words == WORDS_ORDINARY)
+		return simd_round(value);
 	return pixel_output(&pixels, value, job,
 			    work.sink == SINK_ADDED ? OUTPUT_F32
 			    : work.sink == SINK_LIT ? OUTPUT_I32
@@ -80,13 +89,27 @@ KERNEL_INLINE uint32_t scan_register(struct cursor *at, size_t first, struct wor
 	return 0;
 }
 
+/* The compiler would otherwise work out an offset for each access of an unrolled block, and keep them all on
+ * the stack. */
+KERNEL_INLINE const float *in_register(const float *address)
+{
+	__asm__ volatile("" : "+r"(address));
+	return address;
+}
+
 KERNEL_INLINE void scan_block(struct cursor *at, ptrdiff_t ahead, struct work work, enum words words)
 {
 	size_t step = work.sink == SINK_I16 ? 2 * SIMD_LANES : SIMD_LANES;
 	uint32_t lit = 0;
 	simd_prefetch_once(at->job.raw + ahead);
+#pragma GCC unroll 6
+	for (int r = 0; r < TABLE_ROWS; r++) {
+		at->rows[r] = at->job.table + r * at->job.pixels;
+		if (words != WORDS_ORDINARY || r % STAGES == 0)
+			at->rows[r] = in_register(at->rows[r]);
+	}
 	/* NOLINTNEXTLINE(bugprone-branch-clone): only the usual blocks are worth their size unrolled */
-	if (words == WORDS_ORDINARY && SIMD_BYTES > 16) {
+	if (SIMD_BYTES > 16 && (words == WORDS_ORDINARY || (words == WORDS_NOT_SPECIAL && work.together))) {
 #pragma GCC unroll 4
 		for (size_t i = 0; i < BLOCK; i += step)
 			lit |= scan_register(at, i, work, words);
@@ -150,12 +173,14 @@ KERNEL_INLINE bool scan_blocks(const struct conversion *job, const struct span *
 		while (at.job.raw != end && !simd_any_u16_above(at.job.raw, limit))
 			scan_block(&at, ahead, work, WORDS_ORDINARY);
 		/* It has a block to do even if the client has just changed the words. */
+		size_t streak = 0;
 		for (bool more = at.job.raw != end; more; only_ordinary = false) {
 			if (may_be_special(at.job.raw))
 				scan_block(&at, ahead, work, WORDS_ANY);
 			else
 				scan_block(&at, ahead, work, WORDS_NOT_SPECIAL);
-			more = at.job.raw != end && simd_any_u16_above(at.job.raw, limit);
+			more = at.job.raw != end && ((work.together && ++streak >= LONG_STREAK) ||
+						     simd_any_u16_above(at.job.raw, limit));
 		}
 	}
 	return !work.count || add_tally(totals, &at, only_ordinary);
@@ -167,14 +192,14 @@ KERNEL_INLINE bool scan_to(const struct conversion *job, const struct span *span
 	bool track = job->track, count = job->statistics;
 	if (job->plain || (sink < SINK_ADDED && !span->stream))
 		return scan_blocks(job, span, totals,
-				   (struct work){ sink, track, count, job->plain, span->stream });
+				   (struct work){ sink, track, count, job->plain, .stream = span->stream });
 	if (track && count)
-		return scan_blocks(job, span, totals, (struct work){ sink, true, true, false, true });
+		return scan_blocks(job, span, totals, (struct work){ sink, true, true, .stream = true });
 	if (track)
-		return scan_blocks(job, span, totals, (struct work){ sink, true, false, false, true });
+		return scan_blocks(job, span, totals, (struct work){ sink, true, false, .stream = true });
 	if (count)
-		return scan_blocks(job, span, totals, (struct work){ sink, false, true, false, true });
-	return scan_blocks(job, span, totals, (struct work){ sink, false, false, false, true });
+		return scan_blocks(job, span, totals, (struct work){ sink, false, true, .stream = true });
+	return scan_blocks(job, span, totals, (struct work){ sink, false, false, .stream = true });
 }
 
 /* Scans the span's whole blocks, at which the job's arrays start. Returns false if they are not in the
@@ -252,14 +277,68 @@ static void scan_rest(struct conversion job, struct span span, uint8_t *stages, 
 		memcpy(job.track, track, count * sizeof *track);
 }
 
-void scan(const struct conversion *job, const struct span *span, struct totals *totals)
+KERNEL_INLINE struct conversion start_of(const struct conversion *job, const struct span *span)
 {
 	struct conversion part = from_pixel(*job, span->first);
-	uint8_t *stages = job->stages ? job->stages + span->frame * job->pixels + span->first : NULL;
 	part.raw += span->frame * job->pixels;
+	return part;
+}
+
+void scan(const struct conversion *job, const struct span *span, struct totals *totals)
+{
+	struct conversion part = start_of(job, span);
+	uint8_t *stages = job->stages ? job->stages + span->frame * job->pixels + span->first : NULL;
 	scan_and_map(&part, span, stages, totals);
 	if (span->count % BLOCK)
 		scan_rest(part, *span, stages, totals);
+}
+
+/* The frames take turns at each strip, whose constants so come from the first-level cache. */
+KERNEL_INLINE void scan_strips(const struct conversion *job, const struct span *spans, unsigned count,
+			       enum sink sink, bool in_range)
+{
+	struct work work = { sink, .stream = true, .together = true, .in_range = in_range };
+	struct conversion part = { .pixels = job->pixels, .saturated = job->saturated };
+	for (size_t done = 0; done < TILE; done += STRIP) {
+		for (const struct span *span = spans; span < spans + count; span++) {
+			if (done >= span->count)
+				continue;
+			bool is_last = done + STRIP >= span->count;
+			struct span strip = { .count = is_last ? span->count - done : STRIP,
+					      .out = (char *)span->out + sink_size(sink, done),
+					      .ahead = is_last ? span->ahead - (ptrdiff_t)done : STRIP };
+			part.table = job->table + span->first + done;
+			part.raw = job->raw + span->frame * job->pixels + span->first + done;
+			scan_blocks(&part, &strip, NULL, work);
+		}
+	}
+}
+
+/* Each is a function of its own, so that its loops have all the registers. */
+#define STRIP_SCANNER(name, sink, in_range)                                                                \
+	static __attribute__((noinline)) void name(const struct conversion *job, const struct span *spans, \
+						   unsigned count)                                         \
+	{                                                                                                  \
+		scan_strips(job, spans, count, sink, in_range);                                            \
+	}
+
+STRIP_SCANNER(strips_f32, SINK_F32, false)
+STRIP_SCANNER(strips_i16, SINK_I16, false)
+STRIP_SCANNER(strips_i32, SINK_I32, false)
+STRIP_SCANNER(strips_i16_in_range, SINK_I16, true)
+STRIP_SCANNER(strips_i32_in_range, SINK_I32, true)
+
+void scan_together(const struct conversion *job, const struct span *spans, unsigned count, bool in_range)
+{
+	if (spans->sink == SINK_F32)
+		strips_f32(job, spans, count);
+	else if (spans->sink == SINK_I16)
+		(in_range ? strips_i16_in_range : strips_i16)(job, spans, count);
+	else
+		(in_range ? strips_i32_in_range : strips_i32)(job, spans, count);
+	for (const struct span *span = spans; span < spans + count; span++)
+		if (span->count % BLOCK)
+			scan_rest(start_of(job, span), *span, NULL, NULL);
 }
 
 void totals_add(const struct conversion *job, uint64_t frame, const struct totals *totals)

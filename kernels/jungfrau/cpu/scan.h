@@ -38,10 +38,15 @@ struct totals {
 #define NO_TOTALS ((struct totals){ .largest = -INFINITY })
 
 #define scan KERNEL_CPU(jungfrau_scan)
+#define scan_together KERNEL_CPU(jungfrau_scan_together)
 #define totals_add KERNEL_CPU(jungfrau_totals_add)
 
 /* Tracks, counts and maps the stages as well, if the job says so. */
 void scan(const struct conversion *job, const struct span *span, struct totals *totals);
+
+/* For a bare job that is not plain: streamed spans of about the same pixels in a few frames.
+ * `in_range` promises that no ordinary word's count needs clamping. */
+void scan_together(const struct conversion *job, const struct span *spans, unsigned count, bool in_range);
 
 /* Safe on several threads. */
 void totals_add(const struct conversion *job, uint64_t frame, const struct totals *totals);
