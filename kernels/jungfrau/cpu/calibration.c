@@ -12,6 +12,26 @@ enum {
 	WORDS = 2 * SIMD_LANES, /* in a register */
 };
 
+/* Once a word's code is taken away, no other bit of it is left, and only in G2 could a lost word pass for a
+ * reading. */
+KERNEL_INLINE uint16_t highest_usual(uint16_t code)
+{
+	return code == WORD_CODE ? WORD_ADC - 1 : WORD_ADC;
+}
+
+/* Whether a full ballot's words all have the code, and none is lost. Memory is the limit, and it
+ * is faster with two places being read at once. */
+static bool is_unanimous(const uint16_t *raw, uint16_t code)
+{
+	enum { PLACES = 2, APART = BALLOT / PLACES };
+	simd_words all = { 0 };
+	for (size_t at = 0; at < APART; at += WORDS)
+		for (size_t place = 0; place < PLACES; place++)
+			all |= simd_words_above((simd_words)simd_load_i32(raw + place * APART + at) ^ code,
+						highest_usual(code));
+	return !simd_any_bit(all);
+}
+
 /* Stops as soon as a code has more than half of the frame, so most frames are read only that far. */
 static void vote(const struct kernel_call *call, uint64_t frame, uint64_t first)
 {
@@ -20,6 +40,11 @@ static void vote(const struct kernel_call *call, uint64_t frame, uint64_t first)
 		if (__atomic_load_n(&votes[code], __ATOMIC_RELAXED) > pixels / 2)
 			return;
 	const uint16_t *raw = (const uint16_t *)call->args[DARKS_RAW].data + frame * pixels + first;
+	uint16_t likely = raw[0] & WORD_CODE;
+	if (first + BALLOT <= pixels && is_unanimous(raw, likely)) {
+		__atomic_fetch_add(&votes[likely >> WORD_CODE_SHIFT], BALLOT, __ATOMIC_RELAXED);
+		return;
+	}
 	uint16_t count = (uint16_t)least(BALLOT, pixels - first), odd = 0, high = 0, both = 0, lost = 0;
 	for (size_t i = 0; i < count; i++) {
 		uint16_t word = raw[i], code = word >> WORD_CODE_SHIFT;
@@ -79,13 +104,11 @@ static void add_any(struct run *run, size_t at, const uint16_t *raw, size_t coun
 	simd_store(run->wrong + at, simd_load_i32(run->wrong + at) | (simd_i32)((words ^ code) & ~lost));
 }
 
-/* Nearly all words have the right code and are not lost. Once the code is taken away, no other bit of it is
- * left in them, and only in G2 could a lost one pass for a reading. Returns where such words end. */
+/* Nearly all words have the right code and are not lost. Returns where such words end. */
 KERNEL_INLINE size_t add_usual(struct run *run, const uint16_t *const *frames, size_t at, size_t count,
 			       uint16_t code)
 {
 	const uint16_t *raw[TOGETHER];
-	uint16_t limit = code == WORD_CODE ? WORD_ADC - 1 : WORD_ADC;
 	memcpy(raw, frames, sizeof raw);
 	for (; at + WORDS <= count; at += WORDS) {
 		simd_words readings[TOGETHER], all = { 0 };
@@ -93,7 +116,7 @@ KERNEL_INLINE size_t add_usual(struct run *run, const uint16_t *const *frames, s
 			readings[f] = (simd_words)simd_load_i32(raw[f] + at) ^ code;
 			all |= readings[f];
 		}
-		if (simd_any_bit(simd_words_above(all, limit)))
+		if (simd_any_bit(simd_words_above(all, highest_usual(code))))
 			break;
 		add_readings(run, at, readings, TOGETHER);
 	}
