@@ -21,6 +21,7 @@ struct list_progress {
 struct list_header {
 	struct list_progress progress;
 	uint32_t counts[LIST_MAX_PARTS]; /* of each part of the current frame */
+	uint32_t rounds[LIST_MAX_PARTS]; /* CPU: how many phases of each part were taken */
 } __attribute__((aligned(64)));
 
 KERNEL_INLINE struct list_header *list_header(const struct kernel_call *call)

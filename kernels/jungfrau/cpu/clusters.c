@@ -239,9 +239,9 @@ static uint32_t find(const struct band *band)
 	return found;
 }
 
-static void write_record(const struct band *band, uint64_t index, int32_t *record)
+KERNEL_INLINE void write_record_of(const struct band *band, uint64_t index, int32_t *record, int reach)
 {
-	int reach = band->field.reach, size = 2 * reach + 1;
+	int size = 2 * reach + 1;
 	int32_t values[MAX_SIZE * MAX_SIZE + SIMD_LANES];
 	for (int y = 0; y < size; y++) {
 		const float *row = band->values + index + (y - reach) * (int64_t)band->field.pitch - reach;
@@ -251,6 +251,14 @@ static void write_record(const struct band *band, uint64_t index, int32_t *recor
 	}
 	record[0] = cluster_position(&band->field, index);
 	memcpy(record + 1, values, sizeof *values * size * size);
+}
+
+static void write_record(const struct band *band, uint64_t index, int32_t *record)
+{
+	if (band->field.reach == 1)
+		write_record_of(band, index, record, 1);
+	else
+		write_record_of(band, index, record, band->field.reach);
 }
 
 /* Leaves the bits clear for the next frame. */
@@ -274,7 +282,7 @@ static void list(const struct kernel_call *call, const struct band *band, uint64
 static void clear(const struct kernel_call *call, const struct band *band)
 {
 	const struct field *field = &band->field;
-	list_header(call)->progress = (struct list_progress){ 0 };
+	tickets_clear(call);
 	memset(band->bits, 0, list_words(field->rows * field->pitch) * sizeof *band->bits);
 	memset(band->values - field->margin, 0, field->margin * sizeof(float));
 	memset(band->values + field->rows * field->pitch, 0, field->margin * sizeof(float));
@@ -294,7 +302,8 @@ void KERNEL_CPU(jungfrau_clusters)(const struct kernel_call *call, struct kernel
 		return;
 	}
 	unsigned parts = parts_for(share, field.rows / MIN_BAND_ROWS);
-	for (struct ticket ticket; ticket_take(call, CLUSTERS_PHASES, parts, &ticket); ticket_finish(call)) {
+	for (struct ticket ticket; ticket_take(call, share, CLUSTERS_PHASES, parts, &ticket);
+	     ticket_finish(call)) {
 		struct kernel_range rows =
 			kernel_part((struct kernel_share){ ticket.part, parts, 0 }, field.rows, 1);
 		band.begin = (int64_t)rows.begin;

@@ -64,11 +64,12 @@ void KERNEL_CPU(jungfrau_sparse)(const struct kernel_call *call, struct kernel_s
 	if (share.step == CLEAR_STEP) {
 		clear_share_of_statistics(&job, share, call->dims[JUNGFRAU_FRAMES]);
 		if (share.index == 0)
-			list_header(call)->progress = (struct list_progress){ 0 };
+			tickets_clear(call);
 		return;
 	}
 	unsigned parts = parts_for(share, job.pixels / TILE);
-	for (struct ticket ticket; ticket_take(call, SPARSE_PHASES, parts, &ticket); ticket_finish(call)) {
+	for (struct ticket ticket; ticket_take(call, share, SPARSE_PHASES, parts, &ticket);
+	     ticket_finish(call)) {
 		struct kernel_range pixels =
 			kernel_part((struct kernel_share){ ticket.part, parts, 0 }, job.pixels, TILE);
 		if (ticket.phase == SPARSE_FIND) {
