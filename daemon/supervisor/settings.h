@@ -18,6 +18,11 @@ struct setting {
 extern const struct setting settings[];
 extern const size_t setting_count;
 
+/* The text of each setting that was given, in the table's order. */
+struct setting_texts {
+	char *of[MAX_SETTINGS];
+};
+
 void settings_default(void);
 
 /* Fills in the defaults that depend on other settings. */

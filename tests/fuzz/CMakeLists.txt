@@ -20,7 +20,8 @@ target_link_libraries(fuzz_worker PUBLIC fuzz_support backends)
 
 gpujob_fuzzer(cms_dump LIBRARIES formats)
 gpujob_fuzzer(cms_raw LIBRARIES formats)
-gpujob_fuzzer(config SOURCES daemon/supervisor/config.c daemon/supervisor/settings.c LIBRARIES backends)
+gpujob_fuzzer(config SOURCES daemon/supervisor/config.c daemon/supervisor/config_file.c daemon/supervisor/settings.c
+  LIBRARIES backends)
 gpujob_fuzzer(frames LIBRARIES formats)
 gpujob_fuzzer(job LIBRARIES fuzz_worker)
 gpujob_fuzzer(json_job SOURCES daemon/supervisor/layout.c LIBRARIES fuzz_worker)
