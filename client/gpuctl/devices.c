@@ -11,12 +11,10 @@ static const struct command_option options[] = { [OPTION_JSON] = JSON_OPTION, { 
 
 __attribute__((format(printf, 2, 3))) static void print_field(const char *label, const char *format, ...)
 {
-	char text[512];
 	va_list args;
 	va_start(args, format);
-	vsnprintf(text, sizeof text, format, args);
+	vprint_wrapped(stdout, printf("  %-10s", label), format, args);
 	va_end(args);
-	print_wrapped(stdout, printf("  %-10s", label), text);
 }
 
 static void print_device(const json_t *device)

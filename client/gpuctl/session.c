@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/text.h"
+#include "proto/protocol.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -45,7 +46,7 @@ static int start_private(struct private_daemon *daemon, gpujob_error *err)
 
 int session_open(struct session *session, const char *socket, const char *name, gpujob_error *err)
 {
-	const char *variable = getenv("GPUJOB_SOCKET");
+	const char *variable = getenv(PROTOCOL_SOCKET_VARIABLE);
 	*session = (struct session){ 0 };
 	if (!socket && !(variable && *variable) && !system_daemon_installed()) {
 		int rc = start_private(&session->daemon, err);

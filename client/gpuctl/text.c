@@ -82,6 +82,13 @@ void print_wrapped(FILE *to, int indent, const char *text)
 	fputc('\n', to);
 }
 
+void vprint_wrapped(FILE *to, int indent, const char *format, va_list args)
+{
+	char text[1024];
+	vsnprintf(text, sizeof text, format, args);
+	print_wrapped(to, indent, text);
+}
+
 void print_quoted(const char *word)
 {
 	static const char harmless[] =

@@ -1,6 +1,7 @@
 /* Text for people. What came from a user, a file or the daemon is printed here, and stays text. */
 #pragma once
 
+#include <stdarg.h>
 #include <stdio.h>
 
 enum { SCREEN_WIDTH = 80 };
@@ -20,6 +21,8 @@ int print_elided(FILE *to, const char *text, int room);
 
 /* Prints a paragraph and a newline. The cursor is at column `indent` already. */
 void print_wrapped(FILE *to, int indent, const char *text);
+__attribute__((format(printf, 3, 0))) void vprint_wrapped(FILE *to, int indent, const char *format,
+							  va_list args);
 
 /* Prints a word so that it can be pasted into a shell. */
 void print_quoted(const char *word);

@@ -34,16 +34,8 @@ struct examination {
 	bool failed;
 };
 
-#define PRINT_ARGUMENTS(indent)                     \
-	char text[1024];                            \
-	va_list args;                               \
-	va_start(args, format);                     \
-	vsnprintf(text, sizeof text, format, args); \
-	va_end(args);                               \
-	print_wrapped(stdout, indent, text)
-
-__attribute__((format(printf, 3, 4))) static void find(struct examination *exam, enum verdict verdict,
-						       const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void judge(struct examination *exam, enum verdict verdict,
+							const char *format, ...)
 {
 	static const char *const words[] = { "ok", "warn", "FAIL" };
 	static const enum style styles[] = { STYLE_GOOD, STYLE_WARNING, STYLE_BAD };
@@ -52,13 +44,19 @@ __attribute__((format(printf, 3, 4))) static void find(struct examination *exam,
 	int used = printf("%-6s", words[verdict]);
 	set_style(STYLE_PLAIN);
 	printf("%-*s", INDENT - used, exam->subject);
-	PRINT_ARGUMENTS(INDENT);
+	va_list args;
+	va_start(args, format);
+	vprint_wrapped(stdout, INDENT, format, args);
+	va_end(args);
 }
 
 __attribute__((format(printf, 1, 2))) static void advise(const char *format, ...)
 {
 	printf("%*s", INDENT, "Fix: ");
-	PRINT_ARGUMENTS(INDENT);
+	va_list args;
+	va_start(args, format);
+	vprint_wrapped(stdout, INDENT, format, args);
+	va_end(args);
 }
 
 static bool runs_on(const struct examination *exam, const char *backend)
@@ -74,7 +72,7 @@ static void check_socket(struct examination *exam)
 	struct stat file, other;
 	if (stat(exam->socket, &file) < 0 || stat(link, &other) < 0) {
 		bool closed = errno == EACCES;
-		find(exam, FAILED, "%s or its " PROTOCOL_LINK_SUFFIX ": %s", exam->socket, strerror(errno));
+		judge(exam, FAILED, "%s or its " PROTOCOL_LINK_SUFFIX ": %s", exam->socket, strerror(errno));
 		advise(closed ? "let the daemon's users into the folders above it (chmod o+x)"
 			      : "systemctl enable --now gpujob.socket gpujob.service, or start gpujobd "
 				"yourself, or name its socket with --socket or " PROTOCOL_SOCKET_VARIABLE);
@@ -87,21 +85,21 @@ static void check_socket(struct examination *exam)
 	unsigned mode = file.st_mode & 07777;
 	bool closed = access(exam->socket, W_OK) < 0 || access(link, W_OK) < 0;
 	if (!S_ISSOCK(file.st_mode) || !S_ISSOCK(other.st_mode)) {
-		find(exam, FAILED, "%s or its " PROTOCOL_LINK_SUFFIX " is not a socket", exam->socket);
+		judge(exam, FAILED, "%s or its " PROTOCOL_LINK_SUFFIX " is not a socket", exam->socket);
 		advise("name the daemon's socket with --socket or " PROTOCOL_SOCKET_VARIABLE);
 	} else if (file.st_gid != other.st_gid || !(file.st_mode & other.st_mode & S_IWGRP)) {
-		find(exam, closed ? FAILED : WARNING,
-		     "the group %s cannot use both %s and its " PROTOCOL_LINK_SUFFIX, group, exam->socket);
+		judge(exam, closed ? FAILED : WARNING,
+		      "the group %s cannot use both %s and its " PROTOCOL_LINK_SUFFIX, group, exam->socket);
 		advise("give both one group and mode 0660 (SocketGroup= and SocketMode= in gpujob.socket)");
 	} else if (closed) {
-		find(exam, FAILED, "%s is for the group %s, and this login is not in it", exam->socket,
-		     group);
+		judge(exam, FAILED, "%s is for the group %s, and this login is not in it", exam->socket,
+		      group);
 		advise("as root, usermod -aG %s USER; then log in again", group);
 	} else if ((file.st_mode | other.st_mode) & S_IWOTH) {
-		find(exam, WARNING, "any user can write to %s, and so use the devices", exam->socket);
+		judge(exam, WARNING, "any user can write to %s, and so use the devices", exam->socket);
 		advise("give it and its " PROTOCOL_LINK_SUFFIX " mode 0660 (SocketMode= in gpujob.socket)");
 	} else {
-		find(exam, FINE, "%s has mode %04o and the group %s", exam->socket, mode, group);
+		judge(exam, FINE, "%s has mode %04o and the group %s", exam->socket, mode, group);
 	}
 }
 
@@ -109,19 +107,19 @@ static void check_daemon(struct examination *exam)
 {
 	const char *version = text_at(exam->status, "version");
 	if (!exam->status) {
-		find(exam, FAILED, "%s", exam->error.message);
+		judge(exam, FAILED, "%s", exam->error.message);
 		if (exam->error.code != -EACCES)
 			advise("see why it is not serving with systemctl status gpujob, journalctl -u gpujob "
 			       "and gpujobd --check-config");
 	} else if (strcmp(version, GPUJOB_VERSION) != 0) {
-		find(exam, WARNING, "it is version %s, and this gpuctl is " GPUJOB_VERSION, version);
+		judge(exam, WARNING, "it is version %s, and this gpuctl is " GPUJOB_VERSION, version);
 		advise("when no data are being taken, systemctl restart gpujob");
 	} else if (json_is_true(json_object_get(exam->status, "stopping"))) {
-		find(exam, FAILED, "it is stopping");
+		judge(exam, FAILED, "it is stopping");
 		advise("when it has finished its jobs, systemctl start gpujob");
 	} else {
-		find(exam, FINE, "version %s answers, and has been up for %s", version,
-		     duration_text(number_at(exam->status, "uptime_seconds")).text);
+		judge(exam, FINE, "version %s answers, and has been up for %s", version,
+		      duration_text(number_at(exam->status, "uptime_seconds")).text);
 	}
 }
 
@@ -131,29 +129,30 @@ static void check_device(struct examination *exam, const json_t *device)
 	snprintf(name, sizeof name, "%.0f (%s)", number_at(device, "index"), text_at(device, "name"));
 	bool fine = strcmp(text_at(device, "state"), "up") == 0;
 	if (!fine) {
-		find(exam, FAILED, "%s is %s: %s", name, text_at(device, "state"), text_at(device, "reason"));
+		judge(exam, FAILED, "%s is %s: %s", name, text_at(device, "state"),
+		      text_at(device, "reason"));
 		advise("the daemon keeps trying; if the device stays down, see nvidia-smi and dmesg");
 	} else if (number_at(device, "restarts")) {
-		find(exam, WARNING, "%s has had restarts (%.0f), the last because %s", name,
-		     number_at(device, "restarts"), text_at(device, "last_fault"));
+		judge(exam, WARNING, "%s has had restarts (%.0f), the last because %s", name,
+		      number_at(device, "restarts"), text_at(device, "last_fault"));
 		advise("gpuctl events --once shows whether a client was to blame");
 		fine = false;
 	}
 	if (number_at(device, "xid_errors")) {
-		find(exam, WARNING, "%s has reported Xid %.0f", name, number_at(device, "last_xid"));
+		judge(exam, WARNING, "%s has reported Xid %.0f", name, number_at(device, "last_xid"));
 		advise("see dmesg, and look the number up in NVIDIA's list of Xid errors");
 		fine = false;
 	}
 	/* Not the generation, which an idle GPU lowers to save power. */
 	if (number_at(device, "pcie_width") &&
 	    number_at(device, "pcie_width") < number_at(device, "pcie_max_width")) {
-		find(exam, WARNING, "%s uses %.0f of its %.0f PCIe lanes", name,
-		     number_at(device, "pcie_width"), number_at(device, "pcie_max_width"));
+		judge(exam, WARNING, "%s uses %.0f of its %.0f PCIe lanes", name,
+		      number_at(device, "pcie_width"), number_at(device, "pcie_max_width"));
 		advise("reseat the card, or move it to a slot with all its lanes");
 		fine = false;
 	}
 	if (fine)
-		find(exam, FINE, "%s is up", name);
+		judge(exam, FINE, "%s is up", name);
 }
 
 static void check_devices(struct examination *exam)
@@ -176,37 +175,37 @@ static int driver_version(void)
 static void check_driver(struct examination *exam)
 {
 	if (runs_on(exam, "cuda")) {
-		find(exam, FINE, "the daemon has loaded the NVIDIA driver");
+		judge(exam, FINE, "the daemon has loaded the NVIDIA driver");
 		return;
 	}
 	if (exam->status && !*text_at(exam->status, "note")) {
-		find(exam, FINE, "none is needed, as the daemon was told to use the CPU");
+		judge(exam, FINE, "none is needed, as the daemon was told to use the CPU");
 		return;
 	}
 	int version = driver_version();
 	if (!CUDA_MAJOR) {
-		find(exam, WARNING, "this build has no CUDA support");
+		judge(exam, WARNING, "this build has no CUDA support");
 		advise("build with the CUDA Toolkit installed, or set \"backend\": \"cpu\" in the "
 		       "configuration");
 	} else if (version / 1000 < CUDA_MAJOR) {
 		if (version)
-			find(exam, FAILED, "it supports only CUDA %d.%d", version / 1000,
-			     version % 1000 / 10);
+			judge(exam, FAILED, "it supports only CUDA %d.%d", version / 1000,
+			      version % 1000 / 10);
 		else
-			find(exam, exam->status ? WARNING : FAILED,
-			     "there is no NVIDIA driver (libcuda.so.1)");
+			judge(exam, exam->status ? WARNING : FAILED,
+			      "there is no NVIDIA driver (libcuda.so.1)");
 		advise("install one for CUDA %d or later, or set \"backend\": \"cpu\" in the configuration",
 		       CUDA_MAJOR);
 	} else if (exam->status) {
-		find(exam, WARNING, "the daemon is %s", text_at(exam->status, "note"));
+		judge(exam, WARNING, "the daemon is %s", text_at(exam->status, "note"));
 		advise("once nvidia-smi shows the GPU to the daemon's user, restart the daemon");
 	} else if (access("/dev/nvidiactl", F_OK) < 0 || access("/dev/nvidia-uvm", F_OK) < 0) {
-		find(exam, FAILED,
-		     "/dev/nvidiactl or /dev/nvidia-uvm is missing, so its modules are not loaded");
+		judge(exam, FAILED,
+		      "/dev/nvidiactl or /dev/nvidia-uvm is missing, so its modules are not loaded");
 		advise("as root, nvidia-modprobe -c 0 && nvidia-modprobe -u -c 0; start a container with its "
 		       "GPUs");
 	} else {
-		find(exam, FINE, "it supports CUDA %d.%d", version / 1000, version % 1000 / 10);
+		judge(exam, FINE, "it supports CUDA %d.%d", version / 1000, version % 1000 / 10);
 	}
 }
 
@@ -214,7 +213,7 @@ static void check_shm(struct examination *exam)
 {
 	struct statvfs own = { 0 };
 	if (!exam->status && statvfs(SHM_FOLDER, &own) < 0) {
-		find(exam, FAILED, "%s", strerror(errno));
+		judge(exam, FAILED, "%s", strerror(errno));
 		advise("as root, mkdir " SHM_FOLDER " && mount -t tmpfs tmpfs " SHM_FOLDER);
 		return;
 	}
@@ -223,14 +222,14 @@ static void check_shm(struct examination *exam)
 	double left =
 		exam->status ? number_at(exam->status, "shm_free") : (double)(own.f_bavail * own.f_frsize);
 	if (!size) {
-		find(exam, FINE, "it has no limit");
+		judge(exam, FINE, "it has no limit");
 		return;
 	}
 	enum verdict verdict = left < LEAST_SHM                          ? FAILED
 			       : size < AMPLE_MEMORY || left < size / 10 ? WARNING
 									 : FINE;
-	find(exam, verdict, "%s of %s is free%s", bytes_text(left).text, bytes_text(size).text,
-	     verdict == FINE ? "" : ", and every region has to fit in it");
+	judge(exam, verdict, "%s of %s is free%s", bytes_text(left).text, bytes_text(size).text,
+	      verdict == FINE ? "" : ", and every region has to fit in it");
 	if (verdict != FINE) {
 		double gib = fmax(ceil(2 * size / (1024 * MIB)), 8);
 		advise("as root, mount -o remount,size=%.0fG " SHM_FOLDER
@@ -249,15 +248,15 @@ static void check_memlock(struct examination *exam)
 	const char *whose = exam->status ? "the daemon" : "a daemon started from this shell";
 	double limit = exam->status ? json_number_value(told) : (double)own.rlim_cur;
 	if (exam->status ? json_is_null(told) : own.rlim_cur == RLIM_INFINITY) {
-		find(exam, FINE, "%s may lock any amount of memory", whose);
+		judge(exam, FINE, "%s may lock any amount of memory", whose);
 	} else if (runs_on(exam, "cpu")) {
-		find(exam, FINE, "the limit is %s, and the CPU back end locks nothing",
-		     bytes_text(limit).text);
+		judge(exam, FINE, "the limit is %s, and the CPU back end locks nothing",
+		      bytes_text(limit).text);
 	} else if (limit >= fmax(AMPLE_MEMORY, 2 * number_at(exam->status, "region_bytes"))) {
-		find(exam, FINE, "%s may lock %s", whose, bytes_text(limit).text);
+		judge(exam, FINE, "%s may lock %s", whose, bytes_text(limit).text);
 	} else {
-		find(exam, WARNING, "%s may lock only %s, so pinning regions may fail", whose,
-		     bytes_text(limit).text);
+		judge(exam, WARNING, "%s may lock only %s, so pinning regions may fail", whose,
+		      bytes_text(limit).text);
 		advise("LimitMEMLOCK=infinity in its unit, as gpujob.service has; by hand, ulimit -l "
 		       "unlimited; start a container with --ulimit memlock=-1");
 	}

@@ -10,15 +10,13 @@
 __attribute__((format(printf, 3, 4))) static void print_note(enum style style, const char *label,
 							     const char *format, ...)
 {
-	char text[512];
-	va_list args;
-	va_start(args, format);
-	vsnprintf(text, sizeof text, format, args);
-	va_end(args);
 	set_style(style);
 	int indent = printf("%s: ", label);
 	set_style(STYLE_PLAIN);
-	print_wrapped(stdout, indent, text);
+	va_list args;
+	va_start(args, format);
+	vprint_wrapped(stdout, indent, format, args);
+	va_end(args);
 }
 
 static void add_rates(struct table *table, enum style style, const json_t *row)
