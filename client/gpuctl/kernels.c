@@ -2,10 +2,9 @@
 #include "client/gpuctl/command.h"
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/text.h"
+#include "proto/minmax.h"
 
 #include <stdlib.h>
-
-#include "proto/minmax.h"
 
 enum { OPTION_JSON };
 static const struct command_option options[] = { [OPTION_JSON] = JSON_OPTION, { 0 } };

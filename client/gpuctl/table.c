@@ -1,4 +1,5 @@
 #include "client/gpuctl/table.h"
+#include "proto/minmax.h"
 
 #include <stdarg.h>
 #include <stdbool.h>
@@ -6,8 +7,6 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
-
-#include "proto/minmax.h"
 
 enum { GAP = 2, NARROWEST_CUT = 6, READABLE_CUT = 11 };
 

@@ -3,10 +3,9 @@
 #include "client/gpuctl/await.h"
 #include "client/gpuctl/text.h"
 #include "proto/error.h"
+#include "proto/minmax.h"
 
 #include <limits.h>
-
-#include "proto/minmax.h"
 
 enum { PIECE_BYTES = 8 << 20 };
 

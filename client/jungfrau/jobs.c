@@ -11,7 +11,6 @@ enum { MOST_ARGS = SPARSE_ARGS };
 /* Some frames of a batch, in one part. */
 struct job {
 	const struct jungfrau_processor *processor;
-	const struct batch *batch;
 	const struct part *part;
 	gpujob_arg args[MOST_ARGS];
 };
@@ -21,7 +20,7 @@ static struct job job_for(const struct jungfrau_processor *processor, const stru
 {
 	static const uint16_t saturated[] = { [JUNGFRAU_FIXED_G0] = 0x3FFF, [JUNGFRAU_FIXED_G1] = 0x4000 };
 	const struct jungfrau_options *options = &processor->plan.options;
-	struct job job = { processor, batch, part,
+	struct job job = { processor, part,
 			   .args = {
 				   [TABLE] = gpujob_all(part->table),
 				   [RAW] = part_raw(&processor->spread, part, batch, first, frames),

@@ -1,6 +1,5 @@
 #include "client/jungfrau/plan.h"
 
-#include "client/formats/path.h"
 #include "client/jungfrau/writer.h"
 #include "proto/error.h"
 

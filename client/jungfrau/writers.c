@@ -4,7 +4,6 @@
 #include "client/jungfrau/writer.h"
 #include "proto/error.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 

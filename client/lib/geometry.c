@@ -1,6 +1,7 @@
 /* The automatic launch geometry, which follows alpaka's. */
 
-#include "client/lib/channel.h"
+#include "client/include/gpujob.h"
+#include "proto/error.h"
 #include "proto/minmax.h"
 
 enum { FRAME_ELEMENTS = 512 };

@@ -1,8 +1,6 @@
 /* Submitting and reaping. One thread can do each without holding up the other. */
 #include "client/lib/queue.h"
 
-#include <string.h>
-
 #include "client/lib/tasks.h"
 #include "proto/minmax.h"
 

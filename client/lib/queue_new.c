@@ -1,6 +1,5 @@
 /* Making and freeing queues. */
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>

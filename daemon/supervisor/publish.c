@@ -8,7 +8,6 @@
 #include "daemon/supervisor/queues.h"
 #include "daemon/supervisor/requests.h"
 #include "proto/minmax.h"
-#include "proto/ring.h"
 
 /* The worker looks through a subscriber's frames for each job, so they are not many. */
 enum { MAX_SUBSCRIPTION_DEPTH = 1024 };

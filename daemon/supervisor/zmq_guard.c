@@ -4,7 +4,6 @@
 #include "daemon/supervisor/zmq_guard.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <threads.h>

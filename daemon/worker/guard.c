@@ -1,7 +1,6 @@
 #include "daemon/worker/guard.h"
 
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 
 #include "daemon/handle.h"

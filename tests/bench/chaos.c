@@ -1,7 +1,6 @@
 /* Clients stream frames while workers are killed, kernels crash and hang, and other clients die and stall.
  *
  * The case starts a daemon of its own for this, whichever one the other cases use. */
-#include <inttypes.h>
 #include <math.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "kernels/isa.h"
-#include "kernels/table.h"
 #include "tests/fuzz/worker.h"
 
 enum { MAX_ARRAY_BYTES = 16 << 20 };

@@ -1,10 +1,9 @@
 #include "client/gpuctl/cms/decoder.h"
 
 #include "client/gpuctl/await.h"
+#include "proto/minmax.h"
 
 #include <string.h>
-
-#include "proto/minmax.h"
 
 enum { TABLE_BYTES = (CMS_MAP_SLOTS + 1) * sizeof(uint64_t), ALIGNMENT = 256 };
 enum { RESULT_MODULES, RESULT_DIGIS, RESULT_ERRORS }; /* of cms.digi */

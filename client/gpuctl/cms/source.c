@@ -3,12 +3,11 @@
 #include "client/formats/npy.h"
 #include "client/gpuctl/text.h"
 #include "proto/error.h"
+#include "proto/minmax.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-
-#include "proto/minmax.h"
 
 static int map_file(const char *path, struct mapped_file *file, gpujob_error *err)
 {

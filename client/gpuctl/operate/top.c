@@ -4,6 +4,7 @@
 #include "client/gpuctl/operate/overview.h"
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/text.h"
+#include "proto/minmax.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -12,8 +13,6 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
-
-#include "proto/minmax.h"
 
 enum { OPTION_INTERVAL, OPTION_SORT };
 static const struct command_option options[] = {

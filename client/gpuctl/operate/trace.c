@@ -7,6 +7,7 @@
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/text.h"
 #include "proto/clock.h"
+#include "proto/minmax.h"
 #include "proto/protocol.h"
 
 #include <inttypes.h>
@@ -14,8 +15,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#include "proto/minmax.h"
 
 enum { OPTION_OUTPUT, OPTION_SECONDS, OPTION_FORCE };
 static const struct command_option options[] = {

@@ -6,8 +6,6 @@
 
 #include "proto/error.h"
 
-#include <inttypes.h>
-
 /* A run of an input's axes. */
 struct axes {
 	const uint64_t *extents; /* NULL if no input has told */
