@@ -24,16 +24,22 @@ enum {
 };
 #define RETRY_INTERVAL (10 * MILLISECOND)
 
-/* A message for a peer that was not reading. */
 struct kept {
 	STAILQ_ENTRY(kept) link;
+	char text[];
+};
+
+/* The replies for a peer that is not reading, in order. */
+struct backlog {
+	LIST_ENTRY(backlog) link;
 	struct peer peer;
-	char *text;
+	STAILQ_HEAD(, kept) replies;
 };
 
 static void *context, *router;
-static STAILQ_HEAD(kept_list, kept) kept_messages = STAILQ_HEAD_INITIALIZER(kept_messages);
+static LIST_HEAD(, backlog) backlogs;
 static size_t kept_bytes;
+static bool retry_is_due;
 
 static void set_option(int option, int value)
 {
@@ -55,7 +61,9 @@ void router_start(int listener)
 	mallopt(M_MMAP_THRESHOLD, LONG_MESSAGE);
 	zmq_guard_start(listener);
 	context = zmq_ctx_new();
-	router = zmq_socket(context, ZMQ_ROUTER);
+	router = context ? zmq_socket(context, ZMQ_ROUTER) : NULL;
+	if (!router)
+		log_fatal("cannot set up ZeroMQ: %s", zmq_strerror(errno));
 	set_option(ZMQ_ROUTER_MANDATORY, 1);
 	set_option(ZMQ_LINGER, LINGER_MS);
 	set_option(ZMQ_SNDHWM, QUEUED_PER_PEER);
@@ -96,44 +104,76 @@ static char *to_text(json_t *message)
 	return text;
 }
 
+/* Returns NULL once the backlog is gone. */
+static struct backlog *resend(struct backlog *backlog, bool last_chance)
+{
+	struct kept *kept;
+	while ((kept = STAILQ_FIRST(&backlog->replies))) {
+		if (router_send(&backlog->peer, kept->text) == -EAGAIN && !last_chance)
+			return backlog;
+		STAILQ_REMOVE_HEAD(&backlog->replies, link);
+		kept_bytes -= sizeof *kept + strlen(kept->text);
+		free(kept);
+	}
+	LIST_REMOVE(backlog, link);
+	free(backlog);
+	return NULL;
+}
+
 static void resend_kept(bool last_chance)
 {
-	struct kept *kept = STAILQ_FIRST(&kept_messages);
-	STAILQ_INIT(&kept_messages);
-	while (kept) {
-		struct kept *next = STAILQ_NEXT(kept, link);
-		if (router_send(&kept->peer, kept->text) == -EAGAIN && !last_chance) {
-			STAILQ_INSERT_TAIL(&kept_messages, kept, link);
-		} else {
-			kept_bytes -= sizeof *kept + strlen(kept->text);
-			free(kept->text);
-			free(kept);
-		}
-		kept = next;
+	for (struct backlog *backlog = LIST_FIRST(&backlogs), *next; backlog; backlog = next) {
+		next = LIST_NEXT(backlog, link);
+		resend(backlog, last_chance);
 	}
 }
 
 static int retry(sd_event_source *timer, uint64_t time, void *data)
 {
 	resend_kept(false);
-	if (kept_bytes)
+	retry_is_due = kept_bytes;
+	if (retry_is_due)
 		supervisor_after(NULL, RETRY_INTERVAL, retry, NULL);
 	return 0;
+}
+
+static struct backlog *backlog_of(const struct peer *peer)
+{
+	struct backlog *backlog;
+	LIST_FOREACH(backlog, &backlogs, link)
+		if (backlog->peer.length == peer->length &&
+		    memcmp(backlog->peer.id, peer->id, peer->length) == 0)
+			break;
+	return backlog;
+}
+
+static void keep(struct backlog *backlog, const struct peer *peer, const char *text)
+{
+	if (!retry_is_due)
+		supervisor_after(NULL, RETRY_INTERVAL, retry, NULL);
+	retry_is_due = true;
+	if (!backlog) {
+		backlog = allocate(sizeof *backlog);
+		backlog->peer = *peer;
+		STAILQ_INIT(&backlog->replies);
+		LIST_INSERT_HEAD(&backlogs, backlog, link);
+	}
+	size_t length = strlen(text);
+	struct kept *kept = allocate(sizeof *kept + length + 1);
+	memcpy(kept->text, text, length + 1);
+	kept_bytes += sizeof *kept + length;
+	STAILQ_INSERT_TAIL(&backlog->replies, kept, link);
 }
 
 static void post(const struct peer *peer, json_t *message)
 {
 	char *text = to_text(message);
-	if (router_send(peer, text) != -EAGAIN || kept_bytes > MAX_KEPT_BYTES) {
-		free(text);
-		return;
-	}
-	if (!kept_bytes)
-		supervisor_after(NULL, RETRY_INTERVAL, retry, NULL);
-	struct kept *kept = allocate(sizeof *kept);
-	*kept = (struct kept){ .peer = *peer, .text = text };
-	kept_bytes += sizeof *kept + strlen(text);
-	STAILQ_INSERT_TAIL(&kept_messages, kept, link);
+	struct backlog *backlog = backlog_of(peer);
+	if (backlog)
+		backlog = resend(backlog, false);
+	if ((backlog || router_send(peer, text) == -EAGAIN) && kept_bytes <= MAX_KEPT_BYTES)
+		keep(backlog, peer, text);
+	free(text);
 }
 
 void router_reply(const struct return_address *to, json_t *message)

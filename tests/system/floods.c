@@ -88,6 +88,20 @@ SystemTest(floods, replies_that_nobody_reads_take_bounded_memory)
 	raw_close();
 }
 
+SystemTest(floods, replies_that_are_read_late_stay_in_order)
+{
+	enum { UNREAD = 8000 }; /* more than ZeroMQ and the socket hold */
+	daemon_start();
+	raw_connect();
+	for (int sent = 0, read = 0; read < 2 * UNREAD; sent++) {
+		char request[32];
+		raw_send(request, (size_t)snprintf(request, sizeof request, "{\"id\": %d}", sent));
+		if (sent >= UNREAD)
+			require_eq(json_integer_value(json_at(raw_receive(), "id")), read++);
+	}
+	raw_close();
+}
+
 SystemTest(floods, more_connections_than_descriptors_disturb_no_client)
 {
 	enum { EACH = 600 };
