@@ -49,7 +49,7 @@ void events_discard(gpujob *client)
 
 void gpujob_event_record(gpujob_event *event, gpujob_queue *queue)
 {
-	struct mark mark = { queue_ref(queue), queue->submitted };
+	struct mark mark = { queue_ref(queue), queue_count(queue) };
 	if (queue->blocking) /* another thread's job may be running */
 		queue_await(queue, mark.count, NEVER, NULL);
 	pthread_mutex_lock(&event->lock);
@@ -152,7 +152,7 @@ int gpujob_device_wait(gpujob *client, int device, int timeout_ms, gpujob_error 
 	struct mark *end = marks;
 	LIST_FOREACH(queue, &client->queues, link)
 		if (marks && queue->device == device && !queue->hidden)
-			*end++ = (struct mark){ queue_ref(queue), queue->submitted };
+			*end++ = (struct mark){ queue_ref(queue), queue_count(queue) };
 	pthread_mutex_unlock(&client->objects_lock);
 	if (!marks)
 		return fail(err, -ENOMEM, "no memory for the list of queues");

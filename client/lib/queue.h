@@ -51,6 +51,12 @@ static inline int queue_submit(gpujob_queue *queue, gpujob_error *err)
 	return queue_unlock(queue, err);
 }
 
+/* The jobs that the worker can see, and so wait for. Another thread may be a step ahead in `submitted`. */
+static inline uint64_t queue_count(const gpujob_queue *queue)
+{
+	return atomic_load_explicit(&queue->ring->submitted, memory_order_acquire);
+}
+
 static inline bool queue_reached(const gpujob_queue *queue, uint64_t count)
 {
 	return atomic_load_explicit(&queue->ring->completed, memory_order_acquire) >= count;

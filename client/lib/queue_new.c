@@ -109,7 +109,7 @@ void queues_flush(gpujob *client)
 	pthread_mutex_lock(&client->objects_lock);
 	LIST_FOREACH(queue, &client->queues, link)
 		if (queue->pump)
-			pump_flush(queue->pump, queue->submitted);
+			pump_flush(queue->pump, queue_count(queue));
 	pthread_mutex_unlock(&client->objects_lock);
 }
 

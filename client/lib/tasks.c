@@ -146,7 +146,7 @@ int gpujob_defer(gpujob_queue *queue, gpujob_task *task, void *argument, gpujob_
 	if (made && !atomic_compare_exchange_strong(&queue->deferred, &none, made))
 		gpujob_queue_free(made);
 	if (rc == 0)
-		rc = queue_submit_wait(queue->deferred, 0, queue, queue->submitted, err);
+		rc = queue_submit_wait(queue->deferred, 0, queue, queue_count(queue), err);
 	if (rc == 0)
 		rc = gpujob_host_task(queue->deferred, 0, task, argument, err);
 	if (rc == 0 && done)
