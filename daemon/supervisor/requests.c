@@ -1,8 +1,10 @@
 #include "daemon/supervisor/requests.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "daemon/log.h"
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/names.h"
 #include "daemon/supervisor/status.h"
@@ -89,8 +91,8 @@ static int handle_hello(struct request *request)
 	if (length)
 		snprintf(client->name, sizeof client->name, "%.*s", (int)length, name);
 	announce(client);
-	request->reply = json_pack("{s:I, s:O, s:o}", "client", (json_int_t)client->number, "kernels",
-				   supervisor.kernels, "devices", devices_to_json());
+	request->reply =
+		json_pack("{s:I, s:o}", "client", (json_int_t)client->number, "devices", devices_to_json());
 	return 0;
 }
 
@@ -119,9 +121,21 @@ static json_t *describe_devices(void)
 	return json_pack("{s:o}", "devices", devices_to_json());
 }
 
-static json_t *describe_kernels(void)
+/* Writing the manifests out takes a millisecond, and they change only as they grow. */
+static const char *kernels_member(void)
 {
-	return json_pack("{s:O}", "kernels", supervisor.kernels);
+	static char *member;
+	static size_t count;
+	if (count == json_array_size(supervisor.kernels))
+		return member;
+	count = json_array_size(supervisor.kernels);
+	json_t *object = json_pack("{s:O}", "kernels", supervisor.kernels);
+	free(member);
+	member = json_dumps(object, JSON_COMPACT | JSON_EMBED);
+	if (!member)
+		log_fatal("out of memory");
+	json_decref(object);
+	return member;
 }
 
 /* A second of a connection's allowance pays for 100,000 plain requests or 500 long replies. Jobs are free,
@@ -134,11 +148,11 @@ static const struct request_type {
 	uint64_t price;
 	request_action *handle;    /* for a client */
 	json_t *(*describe)(void); /* for anyone */
-	bool administrative;
+	bool administrative, with_kernels;
 } types[] = {
 	{ "submit", 0, .handle = handle_submit },
 	{ "open", 0, .handle = handle_open },
-	{ "hello", LONG, .handle = handle_hello },
+	{ "hello", LONG, .handle = handle_hello, .with_kernels = true },
 	{ "region", PLAIN, .handle = handle_region },
 	{ "register", PLAIN, .handle = handle_register },
 	{ "buffer", PLAIN, .handle = handle_buffer },
@@ -157,7 +171,7 @@ static const struct request_type {
 	{ "kick", PLAIN, .handle = handle_kick, .administrative = true },
 	{ "status", LONG, .describe = status_to_json },
 	{ "devices", LONG, .describe = describe_devices },
-	{ "kernels", LONG, .describe = describe_kernels },
+	{ "kernels", LONG, .describe = json_object, .with_kernels = true },
 };
 
 static int dispatch(struct request *request)
@@ -176,6 +190,7 @@ static int dispatch(struct request *request)
 			    " of its kind a second; slow down",
 			    SECOND / type->price);
 
+	request->reply_member = type->with_kernels ? kernels_member() : NULL;
 	if (type->describe) {
 		request->reply = fields_end(&request->fields) == 0 ? type->describe() : NULL;
 		return request->error.code;
@@ -206,6 +221,6 @@ void request_handle(const struct peer *peer, struct message *message)
 		router_refuse(&request.from, &request.error);
 		event_refusal(request.client, &request.error);
 	} else if (request.reply) {
-		router_reply(&request.from, request.reply);
+		router_reply_with(&request.from, request.reply, request.reply_member);
 	}
 }

@@ -12,6 +12,7 @@ struct request {
 	struct message *message;
 	struct fields fields;
 	json_t *reply;
+	const char *reply_member; /* one more, as text */
 	struct error error;
 };
 

@@ -95,9 +95,15 @@ int router_send(const struct peer *peer, const char *text)
 	return 0;
 }
 
-static char *to_text(json_t *message)
+static char *to_text(json_t *message, const char *member)
 {
-	char *text = json_dumps(message, JSON_COMPACT);
+	char *text = json_dumps(message, JSON_COMPACT), *longer = NULL;
+	if (text && member) {
+		if (asprintf(&longer, "{%s%s%s", member, json_object_size(message) ? "," : "", text + 1) < 0)
+			longer = NULL;
+		free(text);
+		text = longer;
+	}
 	if (!text)
 		log_fatal("out of memory");
 	json_decref(message);
@@ -165,9 +171,8 @@ static void keep(struct backlog *backlog, const struct peer *peer, const char *t
 	STAILQ_INSERT_TAIL(&backlog->replies, kept, link);
 }
 
-static void post(const struct peer *peer, json_t *message)
+static void post(const struct peer *peer, char *text)
 {
-	char *text = to_text(message);
 	struct backlog *backlog = backlog_of(peer);
 	if (backlog)
 		backlog = resend(backlog, false);
@@ -176,11 +181,16 @@ static void post(const struct peer *peer, json_t *message)
 	free(text);
 }
 
-void router_reply(const struct return_address *to, json_t *message)
+void router_reply_with(const struct return_address *to, json_t *message, const char *member)
 {
 	if (to->has_id)
 		json_object_set_new(message, "id", json_integer(to->id));
-	post(&to->peer, message);
+	post(&to->peer, to_text(message, member));
+}
+
+void router_reply(const struct return_address *to, json_t *message)
+{
+	router_reply_with(to, message, NULL);
 }
 
 void router_refuse(const struct return_address *to, const struct error *why)

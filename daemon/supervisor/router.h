@@ -40,3 +40,6 @@ int router_send(const struct peer *peer, const char *text);
 /* A reply takes over the reference to `message`. Both are kept for a peer that is not reading. */
 void router_reply(const struct return_address *to, json_t *message);
 void router_refuse(const struct return_address *to, const struct error *why);
+
+/* `member`, if it is not NULL, is one more as text: "key":value. */
+void router_reply_with(const struct return_address *to, json_t *message, const char *member);
