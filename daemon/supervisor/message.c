@@ -60,7 +60,7 @@ static bool outline(const char *at, const char *end, struct message *message)
 			message->job_count++;
 		}
 	}
-	if (message->jobs_end) /* the last has no comma */
+	if (message->next_job && message->jobs_end) /* the last has no comma */
 		message->job_count +=
 			message->next_job + strspn(message->next_job, " \t\r\n") < message->jobs_end;
 	return true;
