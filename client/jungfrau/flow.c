@@ -21,6 +21,8 @@ struct worker {
 
 struct state {
 	const struct flow *flow;
+	const struct jungfrau_control *control;
+	uint64_t next_question; /* to the caller; NEVER if the steps run on other threads than the caller's */
 	struct jungfrau_report *report;
 	struct worker workers[JUNGFRAU_MAX_THREADS];
 	sem_t finished;
@@ -46,6 +48,14 @@ static void record_failure(struct state *state, const gpujob_error *err)
 {
 	if (!atomic_exchange(&state->failed, true))
 		state->failure = *err;
+}
+
+static void ask_caller(struct state *state)
+{
+	const struct jungfrau_control *control = state->control;
+	uint64_t total = frames_info(state->flow->source)->count;
+	if (control->progress && !control->progress(control->context, atomic_load(&state->done), total))
+		atomic_store(&state->stopped, true);
 }
 
 static int peek(struct state *state, gpujob_error *err)
@@ -136,13 +146,26 @@ static int load(struct state *state, struct batch *batch, gpujob_error *err)
 	return batch->frames ? flow->submit(flow->context, batch, err) : 0;
 }
 
+static int reap(struct state *state, gpujob_queue *queue, gpujob_completion *done, gpujob_error *err)
+{
+	int rc = 0;
+	while (rc == 0) {
+		if (clock_now() >= state->next_question) {
+			ask_caller(state);
+			state->next_question = clock_now() + PROGRESS_MS * MILLISECOND;
+		}
+		rc = gpujob_reap(queue, done, 1, PROGRESS_MS, err);
+	}
+	return rc;
+}
+
 static int await(struct state *state, struct batch *batch, gpujob_error *err)
 {
 	const struct flow *flow = state->flow;
 	for (uint64_t part = 0; part < flow->spread->part_count; part++)
 		for (unsigned jobs = batch->jobs + (part ? 0 : batch->extra_jobs); jobs; jobs--) {
 			gpujob_completion done;
-			int rc = gpujob_reap(flow->spread->parts[part].queue, &done, 1, GPUJOB_FOREVER, err);
+			int rc = reap(state, flow->spread->parts[part].queue, &done, err);
 			if (rc < 0)
 				return rc;
 			if (done.error.code)
@@ -196,11 +219,22 @@ static void *work(void *argument)
 	return NULL;
 }
 
-static unsigned thread_count(const struct flow *flow, const struct jungfrau_control *control)
+/* Loads each batch while the device has the one before. */
+static void work_alone(struct state *state)
 {
-	uint64_t batches = (frames_info(flow->source)->count - 1) / batch_limit(flow) + 1;
-	uint64_t wanted = control->threads ? control->threads : flow->threads;
-	return (unsigned)MIN(MIN(wanted, JUNGFRAU_MAX_THREADS), batches);
+	struct batch *batches = state->flow->spread->batches;
+	struct worker workers[] = { { state, .batch = &batches[0] }, { state, .batch = &batches[1] } };
+	state->next_question = clock_now() + PROGRESS_MS * MILLISECOND;
+	for (uint64_t next = 0; next == 0 || batches[(next - 1) % 2].frames; next++) {
+		struct worker *newer = &workers[next % 2], *older = &workers[1 - next % 2];
+		newer->batch->frames = 0;
+		attempt(newer, load);
+		if (next == 0)
+			continue;
+		attempt(older, await);
+		attempt(older, pack);
+		attempt(older, deliver);
+	}
 }
 
 /* Returns how many run. */
@@ -228,11 +262,19 @@ static unsigned start_workers(struct state *state, unsigned wanted)
 	return count;
 }
 
-static void ask_caller(struct state *state, const struct jungfrau_control *control)
+static void work_in_threads(struct state *state, unsigned wanted)
 {
-	uint64_t total = frames_info(state->flow->source)->count;
-	if (control->progress && !control->progress(control->context, atomic_load(&state->done), total))
-		atomic_store(&state->stopped, true);
+	sem_init(&state->finished, 0, 0);
+	unsigned count = start_workers(state, wanted);
+	for (unsigned running = count; running;) {
+		const struct timespec due = clock_timespec(clock_now() + PROGRESS_MS * MILLISECOND);
+		if (sem_clockwait(&state->finished, CLOCK_MONOTONIC, &due) == 0)
+			running--;
+		else
+			ask_caller(state);
+	}
+	for (unsigned i = 0; i < count; i++)
+		pthread_join(state->workers[i].thread, NULL);
 }
 
 int flow_run(const struct flow *flow, const struct jungfrau_control *control, struct jungfrau_report *report,
@@ -240,20 +282,17 @@ int flow_run(const struct flow *flow, const struct jungfrau_control *control, st
 {
 	static const struct jungfrau_control defaults;
 	control = control ? control : &defaults;
-	struct state state = { .flow = flow, .report = report, .started = clock_now() };
+	struct state state = { flow, control, .next_question = NEVER, .report = report,
+			       .started = clock_now() };
 	state.cell = frames_info(flow->source)->cell;
-	sem_init(&state.finished, 0, 0);
-	ask_caller(&state, control);
-	unsigned count = start_workers(&state, thread_count(flow, control));
-	for (unsigned running = count; running;) {
-		const struct timespec due = clock_timespec(clock_now() + PROGRESS_MS * MILLISECOND);
-		if (sem_clockwait(&state.finished, CLOCK_MONOTONIC, &due) == 0)
-			running--;
-		else
-			ask_caller(&state, control);
-	}
-	for (unsigned i = 0; i < count; i++)
-		pthread_join(state.workers[i].thread, NULL);
+	ask_caller(&state);
+	/* Starting threads and waking them takes longer than converting a frame. */
+	uint64_t batches = (frames_info(flow->source)->count - 1) / batch_limit(flow) + 1;
+	unsigned threads = control->threads ? control->threads : flow->threads;
+	if (!frames_info(flow->source)->live && (batches == 1 || flow->only_loads))
+		work_alone(&state);
+	else
+		work_in_threads(&state, (unsigned)MIN(MIN(threads, JUNGFRAU_MAX_THREADS), batches));
 	report->seconds = (double)(clock_now() - state.started) / SECOND;
 
 	const struct notes *notes = frames_notes(flow->source);

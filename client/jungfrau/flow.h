@@ -19,7 +19,8 @@ struct flow {
 	flow_step *submit;         /* counts its jobs in the batch */
 	flow_step *pack, *deliver; /* may be NULL */
 	void (*completed)(void *context, uint64_t part, const gpujob_completion *done); /* may be NULL */
-	bool any_cells; /* no pedestal is involved, so the frames may come from several storage cells */
+	bool only_loads; /* packing and delivering are no work, so the caller's thread does everything */
+	bool any_cells;  /* no pedestal is involved, so the frames may come from several storage cells */
 };
 
 /* Sets the frame counts and the time in `report`. Leaves the queues idle. */

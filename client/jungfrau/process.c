@@ -412,6 +412,7 @@ int jungfrau_process(struct jungfrau_processor *processor, struct frames *frames
 					   submit,
 					   pack,
 					   deliver,
+					   .only_loads = processor->spread.images_at.kind && !run.format,
 					   .any_cells = processor->plan.options.product == JUNGFRAU_RAW };
 		rc = flow_run(&flow, control, report, err);
 		warn_of_stages(&run);
