@@ -35,6 +35,7 @@ struct plan {
 struct client {
 	const struct plan *plan;
 	enum gpujob_transport transport;
+	gpujob *connection;
 	struct feed feed;
 	const gpujob_kernel *kernel;
 	gpujob_queue *other; /* the queue that a wait waits for */
@@ -117,7 +118,6 @@ static gpujob_arg read_arg(const json_t *arg, const gpujob_memory *region, gpujo
 	return gpujob_span(view);
 }
 
-/* What it makes ends with the process. */
 static int client_open(void *context, unsigned member, gpujob_error *err)
 {
 	(void)member;
@@ -128,10 +128,10 @@ static int client_open(void *context, unsigned member, gpujob_error *err)
 		operation++;
 	client->feed = (struct feed){ .window = WINDOW, .submit = operation->submit, .context = client };
 
-	gpujob *connection = NULL;
 	gpujob_memory *region = NULL;
 	gpujob_queue_options other = { 2 * WINDOW, GPUJOB_FULL_REAPS, .transport = client->transport };
-	int rc = gpujob_connect(plan->socket, NULL, &connection, err);
+	int rc = gpujob_connect(plan->socket, NULL, &client->connection, err);
+	gpujob *connection = client->connection;
 	if (rc == 0)
 		rc = gpujob_region_register(connection, plan->segment, GPUJOB_REGION, &region, err);
 	if (rc == 0)
@@ -211,28 +211,35 @@ static int time_crew(const struct plan *plan, double alone, double *seconds, gpu
 	return rc;
 }
 
+/* Closes its connection, since the daemon cuts large jobs into pieces while another client has work. */
+static int time_client(const struct plan *plan, enum gpujob_transport transport, double *seconds,
+		       gpujob_error *err)
+{
+	struct client client = { .plan = plan, .transport = transport };
+	struct runner runner = { .run = client_run, .context = &client };
+	int rc = client_open(&client, 0, err);
+	if (rc == 0)
+		rc = client_check(&client, err);
+	if (rc == 0 && (rc = race(&runner, 1, 1, plan->seconds, err)) == 0)
+		*seconds = 1 / runner.rate;
+	gpujob_close(client.connection);
+	return rc;
+}
+
 static int measure(struct plan *plan, gpujob_error *err)
 {
-	struct client clients[] = { { .plan = plan, .transport = GPUJOB_RING },
-				    { .plan = plan, .transport = GPUJOB_ZEROMQ } };
-	int rc = 0;
-	for (size_t i = 0; i < LENGTH(clients) && rc == 0; i++)
-		if ((rc = client_open(&clients[i], 0, err)) == 0)
-			rc = client_check(&clients[i], err);
-
-	struct runner runners[] = { { .run = client_run, .context = &clients[0] },
-				    { .run = client_run, .context = &clients[1] } };
 	struct runner limit = { .run = copy_bytes, .context = plan };
-	double crew = 0;
+	double ring = 0, zeromq = 0, crew = 0;
+	int rc = time_client(plan, GPUJOB_RING, &ring, err);
 	if (rc == 0)
-		rc = race(runners, LENGTH(runners), 1, 2 * plan->seconds, err);
+		rc = time_client(plan, GPUJOB_ZEROMQ, &zeromq, err);
 	if (rc == 0)
-		rc = time_crew(plan, 1 / runners[0].rate, &crew, err);
+		rc = time_crew(plan, ring, &crew, err);
 	if (rc == 0) /* last, since it spoils the job's input */
 		rc = race(&limit, 1, 1, plan->seconds / 2, err);
 	if (rc == 0)
-		printf("{\"ring\": %g, \"zeromq\": %g, \"clients\": %g, \"memcpy\": %g}\n",
-		       1 / runners[0].rate, 1 / runners[1].rate, crew, 1 / limit.rate);
+		printf("{\"ring\": %g, \"zeromq\": %g, \"clients\": %g, \"memcpy\": %g}\n", ring, zeromq,
+		       crew, 1 / limit.rate);
 	return rc;
 }
 
