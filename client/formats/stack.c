@@ -1,6 +1,7 @@
 /* Frames that lie one after another: .npy, .dat and .bin files, and arrays in memory. */
 #include "client/formats/npy.h"
 #include "client/formats/reader.h"
+#include "client/stream_copy.h"
 #include "proto/error.h"
 
 #include <fcntl.h>
@@ -78,8 +79,8 @@ static int copy_record(struct reader *reader, struct window part, uint16_t *to, 
 static int copy_memory(struct reader *reader, struct window part, uint16_t *to, gpujob_error *err)
 {
 	struct stack *stack = (struct stack *)reader;
-	window_copy(to, part, stack->words + (stack->taken - 1) * frame_pixels(stack), reader->info.window,
-		    sizeof *to);
+	window_copy_by(stream_copy, to, part, stack->words + (stack->taken - 1) * frame_pixels(stack),
+		       reader->info.window, sizeof *to);
 	return 0;
 }
 

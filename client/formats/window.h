@@ -59,17 +59,24 @@ static inline uint64_t window_offset(struct window outer, struct window inner)
 }
 
 /* Copies the pixels, of `size` bytes, that two images have in common. */
-static inline void window_copy(void *to, struct window to_window, const void *from, struct window from_window,
-			       size_t size)
+static inline void window_copy_by(void *(*copy)(void *, const void *, size_t), void *to,
+				  struct window to_window, const void *from, struct window from_window,
+				  size_t size)
 {
 	struct window both = window_overlap(to_window, from_window);
 	bool whole_rows = both.columns == to_window.columns && both.columns == from_window.columns;
 	uint64_t step = whole_rows ? both.rows : 1;
 	for (uint64_t row = 0; row < both.rows; row += step)
-		memcpy((char *)to + (window_offset(to_window, both) + row * to_window.columns) * size,
-		       (const char *)from +
-			       (window_offset(from_window, both) + row * from_window.columns) * size,
-		       step * both.columns * size);
+		copy((char *)to + (window_offset(to_window, both) + row * to_window.columns) * size,
+		     (const char *)from +
+			     (window_offset(from_window, both) + row * from_window.columns) * size,
+		     step * both.columns * size);
+}
+
+static inline void window_copy(void *to, struct window to_window, const void *from, struct window from_window,
+			       size_t size)
+{
+	window_copy_by(memcpy, to, to_window, from, from_window, size);
 }
 
 /* Sets every byte of the pixels of an image that lie in `part`. */

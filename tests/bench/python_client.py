@@ -80,8 +80,8 @@ def in_calls(convert: Callable[[Array], Array], frames: Array, batch: int) -> No
         convert(frames[first : first + batch])
 
 
-def beside_aare(gpu: gpujob.Connection, folder: str, frames: Array) -> None:
-    """Ordinary arrays in, new arrays of keV out. Both may use every core."""
+def beside_aare(gpu: gpujob.Connection, folder: str, frames: Array, cores: int) -> None:
+    """Ordinary arrays in, new arrays of keV out."""
     pedestal, gain = np.load(f"{folder}/pedestal.npy"), np.load(f"{folder}/gain.npy")
     converters: dict[str, Callable[[Array], Array]] = {
         "gpujob": jungfrau.Converter(gpu, jungfrau.Calibration(pedestal, gain), plain=True)
@@ -89,13 +89,12 @@ def beside_aare(gpu: gpujob.Connection, folder: str, frames: Array) -> None:
     with contextlib.suppress(ImportError):
         import aare
 
-        cores = len(os.sched_getaffinity(0))
         converters["aare"] = partial(
             aare.apply_calibration, pd=pedestal, cal=gain.astype(np.float32), n_threads=cores
         )
         ours, theirs = (convert(frames[:2]) for convert in converters.values())
         np.testing.assert_allclose(ours, theirs, rtol=1e-6)
-    for batch in (1, 8, 32, FRAMES):
+    for batch in (1, 2, 8, 32, FRAMES):
         turns = [
             [seconds_for(partial(in_calls, convert, frames, batch)) for convert in converters.values()]
             for _ in range(ROUNDS)
@@ -112,18 +111,25 @@ def main() -> None:
         "--gpuctl", default=str(Path(__file__).resolve().parents[2] / "build/release/bin/gpuctl")
     )
     parser.add_argument("--only", choices=["regions", "plain"])
-    parser.add_argument("--threads", type=int, help="of the CPU back end (default: the daemon's)")
+    parser.add_argument(
+        "--threads",
+        type=int,
+        help="of the CPU back end (default: the daemon's; beside aare, one for each core, as it has)",
+    )
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder, gpujob.private(threads=args.threads) as gpu:
+    cores = len(os.sched_getaffinity(0))
+    with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             [args.gpuctl, "jungfrau", "simulate", "-o", folder], check=True, stdout=subprocess.DEVNULL
         )
         some = np.load(f"{folder}/raw.npy")
         frames = np.resize(some, (FRAMES, *some.shape[1:]))
         if args.only != "plain":
-            beside_c(gpu, args.gpuctl, folder, frames)
+            with gpujob.private(threads=args.threads) as gpu:
+                beside_c(gpu, args.gpuctl, folder, frames)
         if args.only != "regions":
-            beside_aare(gpu, folder, frames)
+            with gpujob.private(threads=args.threads or min(cores, 16)) as gpu:
+                beside_aare(gpu, folder, frames, cores)
 
 
 if __name__ == "__main__":

@@ -125,6 +125,13 @@ def test_a_results_memory_is_used_again_only_once_nothing_shows_it(gpu, to_photo
     assert os.waitpid(child, 0)[1] == 0
 
 
+def test_large_frames_of_an_odd_size_convert_in_calls_of_any_length(gpu):
+    frames = np.random.default_rng(1).integers(0, 1 << 14, (19, 181, 183), np.uint16)
+    convert = jungfrau.Converter(gpu, jungfrau.Calibration(np.full((3, 181, 183), 7.0)), plain=True)
+    for count in (1, 2, 19, 19):
+        assert np.array_equal(convert(frames[-count:]), frames[-count:] - 7.0)
+
+
 def test_threads_may_share_a_converter(to_photons, sim):
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(list(pool.map(to_photons, sim.raw[:40])), sim.photons[:40])

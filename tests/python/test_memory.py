@@ -23,6 +23,12 @@ def test_every_type_and_shape_comes_back_from_the_device(gpu, dtype, shape):
     assert_array_equal(gpu.download(gpu.upload(array)), array, strict=True)
 
 
+@pytest.mark.parametrize("size", [(1 << 16) - 1, 1 << 16, (1 << 16) + 63, 1_000_003])
+def test_a_large_array_is_staged_whole_from_any_address(gpu, size):
+    array = np.random.default_rng(size).integers(0, 256, size + 3, np.uint8)[3:]
+    assert_array_equal(gpu.download(gpu.upload(array)), array)
+
+
 def test_a_region_lasts_as_long_as_any_view_of_it(socket):
     with gpujob.connect(socket, name="held") as gpu:
         view = gpu.region((4, 1024), np.uint32)[2]

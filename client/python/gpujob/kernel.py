@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from gpujob import _native
-from gpujob.memory import Buffer, dtype_named
+from gpujob.memory import OPERANDS, Buffer, dtype_named
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ def _native_kind(param: Parameter) -> str:
 
 
 def _check_scalar(param: Parameter, value: Any) -> None:
+    if type(value) is int and 0 <= value < 1 << (8 * param.dtype.itemsize - 1):
+        return  # it fits any type, and the rest is slow
     if not isinstance(value, numbers.Real if param.dtype.kind == "f" else numbers.Integral):
         raise TypeError(f"{param.name}: must be a number of type {param.dtype}, not {value!r:.40}")
     limits = np.iinfo(param.dtype) if param.dtype.kind in "ui" else None
@@ -58,12 +60,12 @@ def _check_scalar(param: Parameter, value: Any) -> None:
 
 def check_array(name: str, value: Any, dtype: np.dtype[Any], *, written: bool) -> None:
     """An array that is only read may have any type whose values all fit."""
-    if not isinstance(value, np.ndarray | Buffer):
+    if not isinstance(value, OPERANDS):
         raise TypeError(f"{name}: must be a NumPy array or a Buffer of {dtype}, not {type(value).__name__}")
     casting: Literal["no", "equiv", "safe"] = (
         "no" if isinstance(value, Buffer) else "equiv" if written else "safe"
     )
-    if not np.can_cast(value.dtype, dtype, casting):
+    if value.dtype != dtype and not np.can_cast(value.dtype, dtype, casting):
         cure = "; convert it with astype() if no value is lost" if casting == "safe" else ""
         raise TypeError(f"{name}: must hold {dtype}, not {value.dtype}{cure}")
     if written and isinstance(value, np.ndarray) and not value.flags.writeable:
@@ -90,8 +92,9 @@ class Kernel:
         return "\n".join([repr(self), self.help, *lines])
 
     def check(self, arguments: Mapping[str, Any]) -> None:
-        if unknown := [name for name in arguments if name not in self.parameters]:
-            raise TypeError(f"there is no parameter {unknown[0]!r} in {self!r}")
+        for name in arguments:
+            if name not in self.parameters:
+                raise TypeError(f"there is no parameter {name!r} in {self!r}")
         for name, param in self.parameters.items():
             value = arguments.get(name)
             if value is None:

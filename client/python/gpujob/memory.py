@@ -1,6 +1,7 @@
 """Regions, which are NumPy arrays, and buffers, which stand for arrays on a device."""
 
 import enum
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -29,6 +30,7 @@ class Kind(enum.IntEnum):
     MAPPED = 4
 
 
+@functools.cache
 def dtype_named(name: str) -> np.dtype[Any]:
     return np.dtype(bool if name == "bool" else f"{name[0]}{int(name[1:]) // 8}")
 
@@ -150,3 +152,6 @@ class Buffer:
     def name(self, name: str, *, shared: bool = False, replace: bool = False) -> None:
         """Has the daemon keep the buffer for this user's clients, or if `shared` for all. Fill it first."""
         self._memory.name(name, shared, replace)
+
+
+OPERANDS = (np.ndarray, Buffer)

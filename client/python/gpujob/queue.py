@@ -4,26 +4,22 @@ import contextlib
 import errno
 from collections.abc import Callable, Mapping
 from types import TracebackType
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from gpujob import _native
+from gpujob import _native, staging
 from gpujob.bell import Bell
 from gpujob.errors import Error, timed_out
 from gpujob.job import Job
 from gpujob.kernel import Kernel, check_array
-from gpujob.memory import Array, Buffer
-from gpujob.staging import Staging
+from gpujob.memory import OPERANDS, Array, Buffer
 
+_ALIGNMENT = 256
 
-class _Detour(NamedTuple):
-    """An array that goes through a staging region."""
-
-    array: Array
-    dtype: np.dtype[Any]
-    copy_in: bool
-    copy_out: bool
+# An operand that goes through a staging region: its name, the array, the type that it must have there, and
+# whether it is copied in and out.
+_Detour = tuple[str, Array, np.dtype[Any], bool, bool]
 
 
 class Queue:
@@ -37,7 +33,7 @@ class Queue:
         self._client, self._native, self._kernels = client, native, kernels
         self.device = native.device()
         self.closed = False
-        self._staging = Staging(client, self.device)
+        self._staging = staging.Staging(client, self.device)
         self._bell = Bell(native.fileno)
         self._published: Array | None = None  # kept for subscribers who have yet to come
 
@@ -51,18 +47,20 @@ class Queue:
 
     def _run_staged(self, kernel: Kernel, tag: int, arguments: dict[str, Any]) -> _native.Ticket:
         kernel.check(arguments)
-        detours = {}
+        detours = []
         for name, value in arguments.items():
-            param = kernel.parameters[name]
-            if param.access == "scalar" or not isinstance(value, np.ndarray):
+            if not isinstance(value, np.ndarray) or (param := kernel.parameters[name]).access == "scalar":
                 continue
             if not (self._client.holds(value) and value.flags.c_contiguous and value.dtype == param.dtype):
                 copy_in = param.access != "write" or param.variable
-                detours[name] = _Detour(value, param.dtype, copy_in, param.is_written)
+                detours.append((name, value, param.dtype, copy_in, param.access != "read"))
         return self._submit(detours, lambda staged: self._native.run(kernel._native, tag, arguments | staged))
 
     def copy(self, to: Array | Buffer, source: Array | Buffer, *, tag: int = 0) -> Job:
         """Copies between arrays and buffers of one shape, with any strides, on any devices."""
+        alike = isinstance(to, OPERANDS) and isinstance(source, OPERANDS) and to.dtype == source.dtype
+        if alike and to.shape == source.shape and (ticket := self._native.copy(tag, to, source)):
+            return Job(self, ticket)
         check_array("to", to, getattr(to, "dtype", np.dtype(np.uint8)), written=True)
         dtype = to.dtype.newbyteorder("=")
         check_array("source", source, dtype, written=False)
@@ -71,11 +69,11 @@ class Queue:
         operands = {"to": to, "source": source}
         if dtype.hasobject:
             raise TypeError("to: holds Python objects, which cannot be shared")
-        detours = {
-            name: _Detour(value, dtype, name == "source", name == "to")
+        detours = [
+            (name, value, dtype, name == "source", name == "to")
             for name, value in operands.items()
             if isinstance(value, np.ndarray) and not (self._client.holds(value) and value.dtype == dtype)
-        }
+        ]
         return Job(
             self, self._submit(detours, lambda staged: self._native.copy(tag, *(operands | staged).values()))
         )
@@ -88,29 +86,32 @@ class Queue:
         return Job(self, ticket)
 
     def _submit(
-        self, detours: dict[str, _Detour], submit: Callable[[dict[str, Array]], _native.Ticket | None]
+        self, detours: list[_Detour], submit: Callable[[dict[str, Array]], _native.Ticket | None]
     ) -> _native.Ticket:
         self._native.device()  # fails if the queue cannot be used
-        blocks: list[Array] = []
-        staged = {}
-        for name, detour in detours.items():
-            staged[name] = self._staging.take(detour.array.shape, detour.dtype, blocks)
-            if detour.copy_in:
-                if self._may_be_written(detour.array):
+        offsets = [0]
+        for _, array, dtype, _, _ in detours:
+            offsets.append(offsets[-1] + (array.size * dtype.itemsize // _ALIGNMENT + 1) * _ALIGNMENT)
+        block = self._staging.take(offsets.pop()) if detours else None
+        staged: dict[str, Array] = {}
+        for (name, array, dtype, is_input, _), offset in zip(detours, offsets, strict=False):
+            staged[name] = np.ndarray(array.shape, dtype, block, offset)
+            if is_input:
+                if self._may_be_written(array):
                     self._native.wait(None)
-                np.copyto(staged[name], detour.array)
+                staging.copy_in(staged[name], array)
         ticket = submit(staged)
         if not ticket:
             raise ValueError(
                 "a Buffer must belong to this connection, and for a kernel have no gaps: see Buffer.span()"
             )
-        if outputs := [name for name, detour in detours.items() if detour.copy_out]:
+        if outputs := [(array, staged[name]) for name, array, _, _, is_output in detours if is_output]:
             ticket.wait(None)
             ticket.raise_failure()
-            for name in outputs:
-                np.copyto(detours[name].array, staged[name])
-        if blocks:
-            self._staging.give_back(blocks, ticket)
+            for array, result in outputs:
+                np.copyto(array, result)
+        if block is not None:
+            self._staging.give_back(block, ticket)
         return ticket
 
     def _may_be_written(self, array: Array) -> bool:

@@ -4,6 +4,8 @@
 
 #include <search.h>
 
+#include "client/stream_copy.h"
+
 /* Extents that overlap are equal, and regions never do. */
 static int compare_extents(const void *left, const void *right)
 {
@@ -112,6 +114,19 @@ bool memory_locate(struct client *client, PyObject *operand, bool written, gpujo
 	if (!found)
 		PyErr_Clear();
 	return found;
+}
+
+PyObject *memory_stream(PyObject *module, PyObject *args)
+{
+	Py_buffer to, from;
+	if (!PyArg_ParseTuple(args, "w*y*", &to, &from))
+		return NULL;
+	bool fits = to.len == from.len;
+	if (fits)
+		WITHOUT_GIL(stream_copy(to.buf, from.buf, (size_t)to.len));
+	PyBuffer_Release(&to);
+	PyBuffer_Release(&from);
+	return fits ? Py_NewRef(Py_None) : PyErr_Format(PyExc_ValueError, "the sizes differ");
 }
 
 static int memory_export(struct memory *memory, Py_buffer *out, int flags)

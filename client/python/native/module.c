@@ -151,6 +151,7 @@ static PyMethodDef functions[] = {
 	{ "query", daemon_query, METH_VARARGS, NULL },
 	{ "socket_path", socket_path, METH_NOARGS, NULL },
 	{ "start_daemon", daemon_start, METH_VARARGS, NULL },
+	{ "stream_copy", memory_stream, METH_VARARGS, NULL },
 	{ "describe_frames", jungfrau_describe, METH_VARARGS, NULL },
 	{ "read_frames", jungfrau_read, METH_VARARGS, NULL },
 	{ "load_constants", jungfrau_load_files, METH_VARARGS, NULL },

@@ -109,6 +109,9 @@ bool memory_locate(struct client *client, PyObject *operand, bool written, gpujo
 /* The slice of a region that contiguous bytes are, or else gpujob_none(). */
 gpujob_arg region_slice(struct client *client, const Py_buffer *bytes);
 
+/* stream_copy(to, source), for contiguous bytes. */
+PyObject *memory_stream(PyObject *module, PyObject *args);
+
 /* The region that an array lies in, or NULL with an exception. */
 gpujob_memory *region_under(struct client *client, PyObject *array);
 

@@ -120,7 +120,7 @@ def open(*paths: Path, shape: tuple[int, int] = (0, 0)) -> Run:
 
 
 def check_words(dtype: np.dtype[Any], shape: tuple[int, ...]) -> None:
-    if not np.can_cast(dtype, np.uint16, "equiv"):
+    if dtype != np.uint16 and not np.can_cast(dtype, np.uint16, "equiv"):
         raise TypeError(f"frames: must be a Run, or raw words of type uint16, not {dtype}")
     if len(shape) < 2:
         raise ValueError(f"frames: must have the shape (..., rows, columns), not {shape}")
@@ -134,7 +134,8 @@ def settle(frames: Frames) -> Run | Array:
         return open(frames)
     words = np.asarray(frames)
     check_words(words.dtype, words.shape)
-    return np.require(words, np.uint16, ["C", "A"])
+    fit = words.dtype == np.uint16 and words.flags.c_contiguous and words.flags.aligned
+    return words if fit else np.array(words, np.uint16, order="C")
 
 
 def source_of(frames: Run | Array) -> "_native._Source":
