@@ -1,10 +1,12 @@
 #include "client/formats/output.h"
 
 #include "client/formats/path.h"
+#include "client/formats/writeback.h"
 #include "proto/error.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -15,6 +17,7 @@
 struct output {
 	int fd;
 	uint64_t appended;
+	struct writeback *writeback;
 	bool replace;
 	bool hidden; /* the file exists as `hidden_path` */
 	struct path_label name;
@@ -131,6 +134,7 @@ int output_write_at(struct output *output, uint64_t offset, const void *data, ui
 		else if (errno != EINTR)
 			return write_failed(output, last_error(), err);
 	}
+	writeback_advance(&output->writeback, output->fd, offset + size);
 	return 0;
 }
 
@@ -169,12 +173,27 @@ static int give_name(struct output *output)
 	return errno == EINVAL ? link(output->hidden_path, output->path) : -1; /* NFS lacks that flag */
 }
 
+/* Where this fails, as in a folder that may not be read, a power cut costs only the name. */
+static void sync_name(const char *path)
+{
+	char copy[PATH_MAX];
+	snprintf(copy, sizeof copy, "%s", path);
+	int folder = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return;
+	fsync(folder);
+	close(folder);
+}
+
 int output_commit(struct output *output, gpujob_error *err)
 {
-	/* A network file system reports a failed write when a descriptor is closed. */
+	if (TEMP_FAILURE_RETRY(fsync(output->fd)) < 0 && errno != EINVAL) /* not every file system can */
+		return write_failed(output, last_error(), err);
+	/* A network file system may report a failed write only when a descriptor is closed. */
 	int copy = fcntl(output->fd, F_DUPFD_CLOEXEC, 0);
 	if (copy < 0 || close(copy) < 0 || give_name(output) < 0)
 		return errno == EEXIST ? exists(output, err) : write_failed(output, last_error(), err);
+	sync_name(output->path);
 	return 0;
 }
 
@@ -182,6 +201,7 @@ void output_free(struct output *output)
 {
 	if (!output)
 		return;
+	writeback_stop(output->writeback);
 	if (output->fd >= 0)
 		close(output->fd);
 	if (output->hidden)

@@ -1,4 +1,4 @@
-/* A file that appears under its name only when it is whole.
+/* A file that appears under its name only when it is whole and on the disk.
  *
  * Until then it has no name at all, so nothing is left behind however the program ends. On a file system
  * without O_TMPFILE, such as NFS, it has a hidden name, which output_free() removes. */
@@ -34,7 +34,7 @@ int output_truncate(struct output *output, uint64_t size, gpujob_error *err);
 
 const char *output_name(const struct output *output); /* in the short form for messages */
 
-/* Gives the file its name. */
+/* Waits until the file is on the disk, and gives it its name. */
 int output_commit(struct output *output, gpujob_error *err);
 
 /* Discards the file unless it was committed. NULL is fine. */

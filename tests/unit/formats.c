@@ -3,11 +3,16 @@
 
 #include <criterion/criterion.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <glob.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <math.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static char folder[] = "/tmp/gpujob-formats-XXXXXX";
@@ -60,6 +65,12 @@ static void expect_array(const char *layout, const void *data)
 	cr_expect_eq(memcmp(array.data, data, layout_bytes(&array.layout)), 0, "the data of %s differ",
 		     layout);
 	array_free(&array);
+}
+
+static off_t size_of(const char *path)
+{
+	struct stat status;
+	return stat(path, &status) == 0 ? status.st_size : -1;
 }
 
 static size_t entry_count(void)
@@ -218,8 +229,72 @@ Test(output, appears_only_when_committed)
 		output_free(output);
 		cr_expect_eq(entry_count(), (size_t)commit);
 	}
-	struct stat status;
-	cr_expect(stat("out", &status) == 0 && status.st_size == 3);
+	cr_expect_eq(size_of("out"), 3);
+}
+
+static void make_fail(unsigned call, unsigned cause)
+{
+	struct sock_filter filter[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | cause),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+	const struct sock_fprog program = { sizeof filter / sizeof *filter, filter };
+	cr_assert(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+		  prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0);
+}
+
+static int commit_text(const char *path, const char *text)
+{
+	struct output *output;
+	cr_assert_eq(output_new(path, &(struct output_options){ .replace = true }, &output, &err), 0);
+	cr_assert_eq(output_write(output, text, strlen(text), &err), 0);
+	int rc = output_commit(output, &err);
+	output_free(output);
+	return rc;
+}
+
+Test(output, gets_no_name_if_the_disk_does_not_take_it)
+{
+	make_fail(SYS_fsync, EINVAL);
+	cr_expect_eq(commit_text("out", "old"), 0, "a file system that cannot sync is no failure");
+	make_fail(SYS_fsync, EIO);
+	cr_expect_eq(commit_text("out", "newer"), -EIO);
+	cr_expect_eq(commit_text("other", "newer"), -EIO);
+	cr_expect_eq(size_of("out"), 3);
+	cr_expect_eq(entry_count(), 1);
+}
+
+/* Of the file that is open as `fd`; -1 before Linux 6.5. */
+static int64_t dirty_bytes(int fd)
+{
+	enum { SYS_CACHESTAT = 451 };
+	uint64_t whole[2] = { 0 }, pages[5];
+	return syscall(SYS_CACHESTAT, fd, whole, pages, 0) < 0 ? -1 : (int64_t)pages[1] * getpagesize();
+}
+
+Test(output, goes_to_the_disk_while_it_is_written)
+{
+	static const char block[1 << 20];
+	struct output *output;
+	int fd = open(".", O_RDONLY); /* the output gets the same number */
+	close(fd);
+	cr_assert_eq(output_new("out", NULL, &output, &err), 0);
+	cr_assert_eq(output_write(output, block, sizeof block, &err), 0);
+	if (dirty_bytes(fd) <= 0) {
+		output_free(output);
+		cr_skip_test("this kernel or file system does not tell which pages are dirty");
+	}
+	for (int i = 0; i < 8; i++)
+		cr_assert_eq(output_write(output, block, sizeof block, &err), 0);
+	/* The kernel itself would begin after 30 s. */
+	for (int ms = 0; ms < 20000 && dirty_bytes(fd) > 4 << 20; ms++)
+		usleep(1000);
+	cr_expect_leq(dirty_bytes(fd), 4 << 20);
+	cr_expect_eq(output_commit(output, &err), 0);
+	cr_expect_eq(dirty_bytes(fd), 0);
+	output_free(output);
 }
 
 Test(output, spares_a_file_that_appeared_meanwhile)
@@ -229,8 +304,7 @@ Test(output, spares_a_file_that_appeared_meanwhile)
 	write_file("out", "theirs", 6);
 	cr_expect_eq(output_commit(output, &err), -EEXIST);
 	output_free(output);
-	struct stat status;
-	cr_expect(stat("out", &status) == 0 && status.st_size == 6);
+	cr_expect_eq(size_of("out"), 6);
 	cr_expect_eq(entry_count(), 1);
 }
 
