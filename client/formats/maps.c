@@ -256,11 +256,3 @@ int maps_load_for(const char *path, const struct maps_request *request, const st
 	*out = array;
 	return 0;
 }
-
-int maps_load(const char *path, const char *what, struct frame_shape shape, const unsigned *counts,
-	      struct array *out, gpujob_error *err)
-{
-	const struct frames_info frames = maps_plain(shape);
-	return maps_load_for(path, &(struct maps_request){ .what = what, .counts = counts }, &frames, out,
-			     err);
-}

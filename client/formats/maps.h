@@ -16,10 +16,6 @@ struct maps_request {
 int maps_load_for(const char *path, const struct maps_request *request, const struct frames_info *frames,
 		  struct array *out, gpujob_error *err);
 
-/* The same, for a file that has exactly `shape`. */
-int maps_load(const char *path, const char *what, struct frame_shape shape, const unsigned *counts,
-	      struct array *out, gpujob_error *err);
-
 /* Describes frames that show all of a detector of one module. */
 struct frames_info maps_plain(struct frame_shape shape);
 

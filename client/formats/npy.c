@@ -188,18 +188,3 @@ int npy_amend_header(struct output *output, const struct layout *begun, const st
 	int rc = output_write_at(output, 0, header, length, err);
 	return rc < 0 ? rc : output_truncate(output, length + layout_bytes(layout), err);
 }
-
-int npy_save(const char *path, const struct output_options *options, const struct layout *layout,
-	     const void *data, gpujob_error *err)
-{
-	struct output *output = NULL;
-	int rc = output_new(path, options, &output, err);
-	if (rc == 0)
-		rc = npy_write_header(output, layout, err);
-	if (rc == 0)
-		rc = output_write(output, data, layout_bytes(layout), err);
-	if (rc == 0)
-		rc = output_commit(output, err);
-	output_free(output);
-	return rc;
-}

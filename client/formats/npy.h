@@ -7,10 +7,6 @@
 /* The caller frees *out with array_free(). */
 int npy_load(const char *path, struct array *out, gpujob_error *err);
 
-/* `options` may be NULL. */
-int npy_save(const char *path, const struct output_options *options, const struct layout *layout,
-	     const void *data, gpujob_error *err);
-
 struct npy_reader {
 	const struct input *input;
 	struct npy_header header;

@@ -68,9 +68,13 @@ static int load_calibration(struct dataset *dataset, const struct bench *bench, 
 {
 	static const unsigned pedestal_maps[] = { GAIN_STAGES, 0 }, gain_maps[] = { GAIN_STAGES, 4, 6, 0 };
 	struct array wide;
-	int rc = maps_load(bench->gain_path, "gain", shape, gain_maps, &dataset->gain, err);
+	const struct frames_info frames = maps_plain(shape);
+	int rc = maps_load_for(bench->gain_path, &(struct maps_request){ "gain", .counts = gain_maps },
+			       &frames, &dataset->gain, err);
 	if (rc >= 0)
-		rc = maps_load(bench->pedestal_path, "pedestal", shape, pedestal_maps, &wide, err);
+		rc = maps_load_for(bench->pedestal_path,
+				   &(struct maps_request){ "pedestal", .counts = pedestal_maps }, &frames,
+				   &wide, err);
 	if (rc < 0)
 		return rc;
 

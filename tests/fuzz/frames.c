@@ -25,9 +25,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		const char *path = fuzz_file(names[i], data, size);
 		struct array array;
 		read_frames(path, shape);
-		if (maps_load(path, "gain", shape, (const unsigned[]){ 1, 3, 4, 0 }, &array, NULL) == 0)
-			array_free(&array);
 		const struct frames_info plain = maps_plain(shape);
+		const struct maps_request gain = { "gain", NULL, (const unsigned[]){ 1, 3, 4, 0 }, false };
+		if (maps_load_for(path, &gain, &plain, &array, NULL) == 0)
+			array_free(&array);
 		const struct maps_request mask = { "mask", NULL, (const unsigned[]){ 1, 0 }, true };
 		if (maps_load_for(path, &mask, &plain, &array, NULL) == 0)
 			array_free(&array);

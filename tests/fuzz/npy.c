@@ -8,11 +8,13 @@
 static void require_round_trip(const struct array *array)
 {
 	struct array again;
-	const char *path = fuzz_file("saved.npy", "", 0);
-	remove(path);
-	FUZZ_REQUIRE(npy_save(path, NULL, &array->layout, array->data, NULL) == 0 &&
-		     npy_load(path, &again, NULL) == 0);
 	uint64_t bytes = layout_bytes(&array->layout);
+	char *file = malloc(NPY_HEADER_ROOM + bytes);
+	FUZZ_REQUIRE(file);
+	size_t length = npy_header_format(&array->layout, 0, file);
+	memcpy(file + length, array->data, bytes);
+	FUZZ_REQUIRE(npy_load(fuzz_file("saved.npy", file, length + bytes), &again, NULL) == 0);
+	free(file);
 	FUZZ_REQUIRE(layout_bytes(&again.layout) == bytes &&
 		     (!bytes || memcmp(again.data, array->data, bytes) == 0));
 	array_free(&again);

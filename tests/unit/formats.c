@@ -207,11 +207,13 @@ Test(npy, saves_every_type_and_rank_aligned)
 		for (unsigned axis = 0; axis < ARRAY_MAX_RANK; axis++)
 			layout.shape[axis] = axis ? 1 : 3;
 		for (; layout.rank <= ARRAY_MAX_RANK; layout.rank++) {
-			cr_assert_eq(npy_save("x.npy", NULL, &layout, bytes, &err), 0, "%s", err.message);
+			char file[NPY_HEADER_ROOM + sizeof bytes];
+			size_t length = npy_header_format(&layout, 0, file);
+			cr_expect_eq(length % 64, 0);
+			memcpy(file + length, bytes, sizeof bytes);
+			write_file("x.npy", file, length + layout_bytes(&layout));
 			expect_array(layout_text(&layout).text, bytes);
-			struct stat status;
-			cr_assert(stat("x.npy", &status) == 0 && unlink("x.npy") == 0);
-			cr_expect_eq((status.st_size - layout_bytes(&layout)) % 64, 0);
+			cr_assert_eq(unlink("x.npy"), 0);
 		}
 	}
 }
@@ -310,11 +312,10 @@ Test(output, spares_a_file_that_appeared_meanwhile)
 
 Test(output, replaces_the_target_of_a_link)
 {
-	const struct output_options options = { .replace = true };
 	write_file("x.npy", "old", 3);
 	cr_assert_eq(symlink("x.npy", "link.npy"), 0);
-	cr_expect_eq(npy_save("link.npy", &options, &(struct layout){ ELEMENT_U8, 1, { 2 } }, "ab", &err), 0);
-	expect_array("u8[2]", "ab");
+	cr_expect_eq(commit_text("link.npy", "newer"), 0);
+	cr_expect_eq(size_of("x.npy"), 5);
 	cr_expect_eq(entry_count(), 2);
 }
 
