@@ -213,14 +213,31 @@ int output_make_folder(const char *path, gpujob_error *err)
 {
 	char part[PATH_MAX + 2]; /* a path that is cut short here is still too long for mkdir() */
 	snprintf(part, sizeof part, "%.*s%s", PATH_MAX, path, path_ends_with(path, "/") ? "" : "/");
-	bool made = false;
+	int made = 0;
 	for (char *slash = part; (slash = strchr(slash + 1, '/'));) {
+		if (slash[-1] == '/')
+			continue;
 		*slash = '\0';
-		made = mkdir(part, 0777) == 0;
-		if (!made && errno != EEXIST)
-			return fail(err, last_error(), "%s: cannot make the folder: %s",
-				    path_label(part).text, strerror(errno));
+		if (mkdir(part, 0777) == 0) {
+			made++;
+			sync_name(part);
+		} else if (errno == EEXIST) {
+			made = 0;
+		} else {
+			int rc = fail(err, last_error(), "%s: cannot make the folder: %s",
+				      path_label(part).text, strerror(errno));
+			output_unmake_folder(dirname(part), made);
+			return rc;
+		}
 		*slash = '/';
 	}
 	return made;
+}
+
+void output_unmake_folder(const char *path, int made)
+{
+	char copy[PATH_MAX];
+	snprintf(copy, sizeof copy, "%s", path);
+	for (char *folder = copy; made > 0 && rmdir(folder) == 0; made--)
+		folder = dirname(folder);
 }

@@ -40,5 +40,8 @@ int output_commit(struct output *output, gpujob_error *err);
 /* Discards the file unless it was committed. NULL is fine. */
 void output_free(struct output *output);
 
-/* Makes a folder and its parents, unless they exist. Returns 1 if it made the folder itself. */
+/* Makes a folder and its parents, unless they exist. Returns how many it made. */
 int output_make_folder(const char *path, gpujob_error *err);
+
+/* Removes those again if they are empty, as they are after a failure. `made` is what was returned. */
+void output_unmake_folder(const char *path, int made);

@@ -6,7 +6,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 static const struct array_file {
 	const char *name;
@@ -41,8 +40,7 @@ static int start_file(const struct folder *folder, const char *name, const struc
 int folder_open(struct folder *folder, const struct output_options *options, const struct source *source,
 		bool clusters, gpujob_error *err)
 {
-	int rc = output_make_folder(folder->path, err);
-	folder->made = rc > 0;
+	int rc = folder->made = output_make_folder(folder->path, err);
 	folder->words_left = source->total_words;
 	for (size_t i = 0; i < FOLDER_ARRAYS && rc >= 0; i++) {
 		const struct array_file *file = &array_files[i];
@@ -119,7 +117,6 @@ int folder_commit(struct folder *folder, gpujob_error *err)
 		rc = output_commit(folder->lists[i].output, err);
 	for (size_t i = 0; i < FOLDER_ARRAYS && rc == 0 && folder->arrays[i]; i++)
 		rc = output_commit(folder->arrays[i], err);
-	folder->committed = rc == 0;
 	return rc;
 }
 
@@ -132,6 +129,5 @@ void folder_close(struct folder *folder)
 		fclose(list->stream);
 		free(list->data);
 	}
-	if (folder->made && !folder->committed)
-		rmdir(folder->path);
+	output_unmake_folder(folder->path, folder->made);
 }

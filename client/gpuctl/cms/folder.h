@@ -9,7 +9,7 @@ enum { FOLDER_ARRAYS = 7, FOLDER_LISTS = 3 };
 
 struct folder {
 	const char *path;
-	bool made, committed;
+	int made; /* folders */
 	uint64_t words_left;
 	struct output *arrays[FOLDER_ARRAYS]; /* of a known length, and written as events come */
 	struct list {                         /* of rows, kept until it is known how many there are */

@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
 	OPTION_OUTPUT,
@@ -32,7 +31,8 @@ static const char *const file_names[FILES] = {
 
 struct simulation {
 	const char *folder;
-	bool made_folder, replace;
+	int folders_made;
+	bool replace;
 	uint64_t frames, darks; /* the latter in each stage */
 	struct simulator simulator;
 	struct output *outputs[FILES];
@@ -50,8 +50,7 @@ static struct path {
 
 static int make_folder(struct simulation *run, gpujob_error *err)
 {
-	int rc = output_make_folder(run->folder, err);
-	run->made_folder = rc > 0;
+	int rc = run->folders_made = output_make_folder(run->folder, err);
 	return rc < 0 ? rc : 0;
 }
 
@@ -178,8 +177,7 @@ static int run_command(const struct call *call)
 		report(call, &run);
 	for (int i = 0; i < FILES; i++)
 		output_free(run.outputs[i]);
-	if (rc < 0 && run.made_folder)
-		rmdir(run.folder);
+	output_unmake_folder(run.folder, run.folders_made);
 	simulator_free(&run.simulator);
 	return rc < 0 ? failure(&err) : EXIT_SUCCESS;
 }

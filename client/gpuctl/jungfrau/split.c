@@ -19,6 +19,7 @@ enum { HEADER_VALUES = 8, MAX_DIVISIONS = 4096 };
 
 struct split {
 	const char *path, *folder;
+	int folders_made;
 	struct output_options output_options;
 	uint64_t divisions;
 	uint64_t frames;
@@ -76,9 +77,9 @@ static int open_part(const struct split *split, uint64_t part, struct output **o
 }
 
 /* They are opened again one at a time, since there may be more than a process has descriptors. */
-static int check_outputs(const struct split *split, gpujob_error *err)
+static int check_outputs(struct split *split, gpujob_error *err)
 {
-	int rc = output_make_folder(split->folder, err);
+	int rc = split->folders_made = output_make_folder(split->folder, err);
 	for (uint64_t part = 0; part < split->divisions && rc >= 0; part++) {
 		struct output *output = NULL;
 		rc = open_part(split, part, &output, err);
@@ -208,6 +209,8 @@ static int run(const struct call *call)
 	session_close(&split.session);
 	input_close(&split.input);
 	free(split.targets);
+	if (split.folder)
+		output_unmake_folder(split.folder, split.folders_made);
 	return rc < 0 ? failure(&err) : EXIT_SUCCESS;
 }
 
