@@ -2,7 +2,9 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "proto/error.h"
 #include "proto/minmax.h"
 
 #if H5_VERSION_GE(1, 13, 0)
@@ -27,7 +29,8 @@ static herr_t keep_first(unsigned depth, const H5E_error2_t *error, void *data)
 {
 	struct h5_cause *cause = data;
 	if (depth == 0 && error->desc)
-		snprintf(cause->text, sizeof cause->text, "%s", error->desc);
+		snprintf(cause->text, sizeof cause->text, "%.*s", (int)strcspn(error->desc, "\n"),
+			 error->desc);
 	return 0;
 }
 
@@ -36,6 +39,12 @@ struct h5_cause h5_cause(void)
 	struct h5_cause cause = { "an error in HDF5" };
 	H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &cause);
 	return cause;
+}
+
+void h5_note(int64_t result, const struct output *output, gpujob_error *failure)
+{
+	if (result < 0 && !failure->code)
+		fail(failure, -EIO, "%s: cannot be written: %s", output_name(output), h5_cause().text);
 }
 
 /* ---- a file driver, since HDF5's own cannot open a file that has no name yet ---- */
@@ -140,7 +149,9 @@ hid_t h5_create_in(struct output *output, gpujob_error *failure)
 	if (driver <= 0)
 		driver = H5FDregister(&driver_class);
 	h5_scoped access = H5Pcreate(H5P_FILE_ACCESS);
-	if (H5Pset_driver(access, driver, &(struct target){ output, failure }) < 0)
-		return H5I_INVALID_HID;
-	return H5Fcreate(output_name(output), H5F_ACC_TRUNC, H5P_DEFAULT, access);
+	hid_t file = H5Pset_driver(access, driver, &(struct target){ output, failure }) < 0
+			     ? H5I_INVALID_HID
+			     : H5Fcreate(output_name(output), H5F_ACC_TRUNC, H5P_DEFAULT, access);
+	h5_note(file, output, failure);
+	return file;
 }

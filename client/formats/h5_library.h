@@ -9,10 +9,13 @@
 void h5_enter(void);
 void h5_leave(void);
 
-/* Why the last call failed, in the words of the innermost one. */
+/* Why the last call failed, in the words of the innermost one. Any later call, even a close, forgets it. */
 struct h5_cause {
 	char text[120];
 } h5_cause(void);
+
+/* Sets *failure if the last call, which was for `output`, is the first to have failed. */
+void h5_note(int64_t result, const struct output *output, gpujob_error *failure);
 
 /* Closes any kind of identifier. A negative one is fine. */
 static inline void h5_drop(const hid_t *id)

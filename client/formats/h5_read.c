@@ -15,6 +15,24 @@ static int unreadable(const char *path, gpujob_error *err)
 	return fail(err, -EINVAL, "%s: cannot be read as HDF5: %s", path_label(path).text, h5_cause().text);
 }
 
+/* HDF5's own words for a filter that it lacks are about its folder of plugins. */
+static int read_failed(hid_t dataset, const char *path, const char *name, gpujob_error *err)
+{
+	int rc = unreadable(path, err);
+	h5_scoped properties = H5Dget_create_plist(dataset);
+	for (int i = 0; i < H5Pget_nfilters(properties); i++) {
+		char label[16] = "";
+		H5Z_filter_t filter =
+			H5Pget_filter2(properties, (unsigned)i, NULL, NULL, NULL, sizeof label, label, NULL);
+		if (H5Zfilter_avail(filter) <= 0)
+			return fail(err, rc,
+				    "%s: %s needs HDF5's filter %d (%s); save it with gzip or plain, or set "
+				    "HDF5_PLUGIN_PATH",
+				    path_label(path).text, name, filter, label);
+	}
+	return rc;
+}
+
 static int describe(hid_t dataset, const char *path, const char *name, struct layout *out, gpujob_error *err)
 {
 	h5_scoped space = H5Dget_space(dataset);
@@ -52,8 +70,9 @@ static int inspect(const char *path, const char *name, struct array *array, gpuj
 		shape[axis] = array->layout.shape[axis];
 	h5_scoped room = H5Screate_simple((int)array->layout.rank, shape, NULL);
 	hid_t type = array->layout.type == ELEMENT_F64 ? H5T_NATIVE_DOUBLE : H5T_NATIVE_INT64;
-	return H5Dread(dataset, type, room, H5S_ALL, H5P_DEFAULT, array->data) < 0 ? unreadable(path, err)
-										   : 0;
+	if (H5Dread(dataset, type, room, H5S_ALL, H5P_DEFAULT, array->data) < 0)
+		return read_failed(dataset, path, name, err);
+	return 0;
 }
 
 int h5_layout(const char *path, const char *dataset, struct layout *out, gpujob_error *err)

@@ -45,9 +45,7 @@ static hid_t type_of(enum element type)
 
 static void check(struct h5_file *file, int64_t result)
 {
-	if (result < 0 && !file->failure.code)
-		fail(&file->failure, -EIO, "%s: cannot be written: %s", output_name(file->output),
-		     h5_cause().text);
+	h5_note(result, file->output, &file->failure);
 }
 
 /* If this is true, h5_leave() must follow. */
@@ -64,13 +62,13 @@ int h5_check(const struct h5_file *file, gpujob_error *err)
 }
 
 /* Chunks are only appended, so the index need not stay in memory as it grows. */
-static void limit_cache(hid_t file)
+static void limit_cache(struct h5_file *file)
 {
 	H5AC_cache_config_t cache = { .version = H5AC__CURR_CACHE_CONFIG_VERSION };
-	H5Fget_mdc_config(file, &cache);
+	check(file, H5Fget_mdc_config(file->id, &cache));
 	cache.set_initial_size = true;
 	cache.initial_size = cache.min_size = cache.max_size = CACHE_BYTES;
-	H5Fset_mdc_config(file, &cache);
+	check(file, H5Fset_mdc_config(file->id, &cache));
 }
 
 int h5_new(struct output *output, struct h5_file **out, gpujob_error *err)
@@ -81,8 +79,7 @@ int h5_new(struct output *output, struct h5_file **out, gpujob_error *err)
 	file->output = output;
 	h5_enter();
 	file->id = h5_create_in(output, &file->failure);
-	check(file, file->id);
-	limit_cache(file->id);
+	limit_cache(file);
 	h5_leave();
 	if (file->failure.code)
 		return h5_close(file, err);

@@ -3,6 +3,7 @@
 import gzip
 import os
 
+import h5py
 import numpy as np
 import pytest
 from programs import gpuctl
@@ -27,6 +28,12 @@ every_file = pytest.mark.parametrize(
     ("role", "name"),
     [("raw", "x.dat"), *((r, n) for r in ("raw", "pedestal", "gain", "mask") for n in ("x.npy", "x.bin"))],
 )
+
+
+def test_a_compression_that_hdf5_lacks(refusal, sim, tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file.create_dataset("gains", data=sim.pedestal.round(), compression="lzf")
+    assert "gains needs HDF5's filter 32000 (lzf); save it with gzip" in refusal("pedestal", tmp_path / "x.h5")
 
 
 @every_file
