@@ -6,9 +6,12 @@
 #include "proto/error.h"
 
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <zmq.h>
 
 enum { PERIOD_MS = 200, BACKLOG_IMAGES = 4, LINGER_MS = 200, LARGEST_VALUE = 0x3FFF };
+enum { LARGEST_SUBSCRIPTION = 4096 };
 
 struct preview {
 	void *context, *socket;
@@ -16,18 +19,32 @@ struct preview {
 	uint64_t due, sent;
 };
 
+/* To bind a path, ZeroMQ removes whatever is there. */
+static bool names_a_file(const char *address)
+{
+	struct stat file;
+	const size_t scheme = strlen("ipc://");
+	return strncmp(address, "ipc://", scheme) == 0 && lstat(address + scheme, &file) == 0 &&
+	       !S_ISSOCK(file.st_mode);
+}
+
 int preview_open(const char *address, struct frame_shape shape, bool moench, struct preview **out,
 		 gpujob_error *err)
 {
+	if (names_a_file(address))
+		return fail(err, -EEXIST, "%s: exists and is not a socket; name another path for the preview",
+			    path_label(address).text);
 	struct preview *preview = calloc(1, sizeof *preview);
 	if (!preview)
 		return fail(err, -ENOMEM, "no memory for the preview");
 	preview->detector = (struct sls_detector){ shape, shape, moench };
 	preview->context = zmq_ctx_new();
-	void *socket = preview->socket = zmq_socket(preview->context, ZMQ_PUB);
+	void *socket = preview->socket = preview->context ? zmq_socket(preview->context, ZMQ_PUB) : NULL;
 	if (!socket || zmq_setsockopt(socket, ZMQ_SNDHWM, &(int){ BACKLOG_IMAGES }, sizeof(int)) ||
 	    zmq_setsockopt(socket, ZMQ_LINGER, &(int){ LINGER_MS }, sizeof(int)) ||
-	    zmq_bind(socket, address)) {
+	    zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &(int64_t){ LARGEST_SUBSCRIPTION }, sizeof(int64_t)) ||
+	    zmq_setsockopt(socket, ZMQ_IPV6, &(int){ strchr(address, '[') != NULL }, sizeof(int)) ||
+	    TEMP_FAILURE_RETRY(zmq_bind(socket, address))) {
 		int rc = fail(err, last_error(), "%s: cannot publish the preview there: %s",
 			      path_label(address).text, zmq_strerror(errno));
 		preview_close(preview);
@@ -77,7 +94,7 @@ void preview_send(struct preview *preview, const struct frame_tag *tag, enum ele
 	char text[SLS_HEADER_ROOM];
 	size_t length = sls_header_format(&header, preview->sent++, text);
 	if (zmq_send(preview->socket, text, length, ZMQ_SNDMORE | ZMQ_DONTWAIT) >= 0)
-		zmq_msg_send(&message, preview->socket, ZMQ_DONTWAIT);
+		TEMP_FAILURE_RETRY(zmq_msg_send(&message, preview->socket, ZMQ_DONTWAIT));
 	zmq_msg_close(&message);
 }
 
@@ -86,11 +103,10 @@ void preview_close(struct preview *preview)
 	if (!preview)
 		return;
 	char text[SLS_HEADER_ROOM];
+	size_t length = sls_header_format(&(struct sls_header){ .end = true }, 0, text);
 	if (preview->sent)
-		zmq_send(preview->socket, text,
-			 sls_header_format(&(struct sls_header){ .end = true }, 0, text), ZMQ_DONTWAIT);
+		TEMP_FAILURE_RETRY(zmq_send(preview->socket, text, length, ZMQ_DONTWAIT));
 	zmq_close(preview->socket);
-	while (zmq_ctx_term(preview->context) < 0 && errno == EINTR)
-		;
+	TEMP_FAILURE_RETRY(zmq_ctx_term(preview->context));
 	free(preview);
 }

@@ -8,7 +8,9 @@
 #include "proto/error.h"
 
 #include <inttypes.h>
+#include <netdb.h>
 #include <stdlib.h>
+#include <unistd.h>
 #include <zmq.h>
 
 enum {
@@ -57,12 +59,31 @@ static int add_source(struct stream *stream, unsigned tcp_port, gpujob_error *er
 	source->socket = zmq_socket(stream->context, ZMQ_SUB);
 	zmq_msg_init(&source->image);
 	if (!source->socket ||
+	    zmq_setsockopt(source->socket, ZMQ_IPV6, &(int){ strchr(address, '[') != NULL }, sizeof(int)) ||
 	    zmq_setsockopt(source->socket, ZMQ_RCVHWM, &(int){ BACKLOG_FRAMES }, sizeof(int)) ||
 	    zmq_setsockopt(source->socket, ZMQ_MAXMSGSIZE, &(int64_t){ LARGEST_MESSAGE }, sizeof(int64_t)) ||
 	    zmq_setsockopt(source->socket, ZMQ_LINGER, &(int){ 0 }, sizeof(int)) ||
-	    zmq_setsockopt(source->socket, ZMQ_SUBSCRIBE, "", 0) || zmq_connect(source->socket, address))
+	    zmq_setsockopt(source->socket, ZMQ_SUBSCRIBE, "", 0) ||
+	    TEMP_FAILURE_RETRY(zmq_connect(source->socket, address)))
 		return fail(err, last_error(), "%s: cannot subscribe: %s", source->name.text,
 			    zmq_strerror(errno));
+	return 0;
+}
+
+/* ZeroMQ looks the name up in the background, and would keep trying in silence. */
+static int check_host(const struct stream *stream, gpujob_error *err)
+{
+	const char *via = strchr(stream->host, ';'); /* it ends the address to connect from */
+	const char *host = via ? via + 1 : stream->host + strlen("tcp://");
+	if (*host == '[')
+		return 0;
+	struct addrinfo *found;
+	int cause = getaddrinfo(host, NULL, &(struct addrinfo){ .ai_family = AF_INET }, &found);
+	if (cause)
+		return fail(err, -EHOSTUNREACH,
+			    "%s: cannot find that host (%s); check its name, or give its address",
+			    path_label(stream->host).text, gai_strerror(cause));
+	freeaddrinfo(found);
 	return 0;
 }
 
@@ -78,7 +99,7 @@ static int add_address(struct stream *stream, const char *address, gpujob_error 
 			    "%s: a stream is named as in tcp://HOST:30001 or tcp://HOST:30001-30004",
 			    path_label(address).text);
 	snprintf(stream->host, sizeof stream->host, "%.*s", (int)(colon - address), address);
-	int rc = 0;
+	int rc = check_host(stream, err);
 	for (unsigned long port = first; port <= last && rc == 0; port++)
 		rc = add_source(stream, (unsigned)port, err);
 	return rc;
@@ -116,15 +137,21 @@ static int adopt_detector(struct stream *stream, const struct source *source, gp
 	return rc;
 }
 
+/* Even a call that does not wait can be interrupted, and that must not cut a message in two. */
+static bool receive_part(struct source *source)
+{
+	return TEMP_FAILURE_RETRY(zmq_msg_recv(&source->image, source->socket, ZMQ_DONTWAIT)) >= 0;
+}
+
 /* Returns whether there was a message. Its last part is left in `image`. */
 static bool receive(struct source *source, gpujob_error *problem)
 {
 	zmq_msg_t *part = &source->image;
-	if (zmq_msg_recv(part, source->socket, ZMQ_DONTWAIT) < 0)
+	if (!receive_part(source))
 		return false;
 	int rc = sls_header_parse(zmq_msg_data(part), zmq_msg_size(part), &source->header, problem);
 	unsigned parts = 1;
-	while (zmq_msg_more(part) && zmq_msg_recv(part, source->socket, ZMQ_DONTWAIT) >= 0)
+	while (zmq_msg_more(part) && receive_part(source))
 		parts++;
 	struct frame_shape port = source->header.detector.port;
 	if (rc == 0 && !source->header.end &&
@@ -320,8 +347,7 @@ static void stream_close(struct reader *reader)
 		zmq_msg_close(&stream->sources[i].image);
 		zmq_close(stream->sources[i].socket);
 	}
-	while (zmq_ctx_term(stream->context) < 0 && errno == EINTR)
-		;
+	TEMP_FAILURE_RETRY(zmq_ctx_term(stream->context));
 	free(stream);
 }
 
@@ -345,7 +371,7 @@ int sls_stream_open(const char *const *addresses, size_t count, struct frame_sha
 	stream->notes = notes;
 	stream->context = zmq_ctx_new();
 	*out = &stream->reader;
-	int rc = 0;
+	int rc = stream->context ? 0 : fail(err, last_error(), "cannot start ZeroMQ: %m");
 	for (size_t i = 0; i < count && rc == 0; i++)
 		rc = add_address(stream, addresses[i], err);
 	return rc;

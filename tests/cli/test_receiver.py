@@ -249,3 +249,35 @@ def test_a_live_run_shows_itself_and_keeps_its_frames_at_ctrl_c(daemon, sim, tmp
     assert f"{name} has the {len(kept)} frames so far" in screen
     assert header["frameNumber"] <= len(kept) <= sent
     same(kept, np.resize(truth, kept.shape))
+
+
+def test_a_host_that_does_not_exist_is_named_at_once(tmp_path):
+    # No name server is asked for a name with an empty part.
+    line = ["jungfrau", "convert", "tcp://receiver..lab:30001", "--raw", "-o", tmp_path / "o.h5"]
+    assert "tcp://receiver..lab: cannot find that host" in gpuctl(*line, status=1).stderr
+
+
+def test_a_stream_and_its_preview_may_use_ipv6(tmp_path):
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as probe:
+            preview = f"tcp://[::1]:{probe.getsockname()[1]}"
+    except OSError:
+        pytest.skip("the loopback interface has no IPv6")
+    (frame,), out = words(1), tmp_path / "o.npy"
+    with zmq.Context() as context, context.socket(zmq.XPUB) as source:
+        source.ipv6, source.rcvtimeo, source.linger = True, 30_000, 0
+        source.bind("tcp://[::1]:*")
+        address = source.last_endpoint.decode()
+        with running("jungfrau", "convert", address, "--raw", "--preview", preview, "-o", out) as process:
+            assert source.recv() == b"\x01"
+            source.send_multipart([json.dumps(stream_header(1, frame)).encode(), frame.tobytes()])
+            source.send_json(END)
+            finish(process)
+    same(np.load(out), [frame])
+
+
+def test_a_preview_does_not_take_the_place_of_a_file(tmp_path):
+    master = write_run(tmp_path, words(1), port=(16, 24))
+    line = [master, "--raw", "--preview", f"ipc://{master}", "-o", tmp_path / "o.h5"]
+    assert "is not a socket" in gpuctl("jungfrau", "convert", *line, status=1).stderr
+    assert master.is_file()
