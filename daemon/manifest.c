@@ -170,30 +170,25 @@ static json_t *param_to_json(const struct kernel *kernel, const struct param_rul
 			 size ? hex_to_json(param->initial, size) : NULL);
 }
 
-static json_t *manifest_to_json(size_t number, json_t *later_names)
+static json_t *manifest_to_json(size_t number)
 {
 	const struct manifest *manifest = manifests[number];
 	const struct kernel *kernel = manifest->kernel;
-	json_t *name = json_object_get(later_names, kernel->name)
-			       ? json_sprintf("%s.%zu", kernel->name, number)
-			       : json_string(kernel->name);
-	json_object_set_new(later_names, kernel->name, json_true());
 	json_t *params = json_array();
 	json_t *results = json_array();
 	for (unsigned i = 0; i < manifest->param_count; i++)
 		json_array_append_new(params, param_to_json(kernel, &manifest->params[i]));
 	for (unsigned i = 0; i < manifest->result_count; i++)
 		json_array_append_new(results, json_string(kernel->results[i]));
-	return json_pack("{s:i, s:o, s:s, s:s?, s:o, s:o}", "number", (int)number, "name", name, "help",
-			 kernel->help ? kernel->help : "", "batch", kernel->batch, "results", results,
+	return json_pack("{s:i, s:s, s:s, s:s?, s:o, s:o}", "number", (int)number, "name", kernel->name,
+			 "help", kernel->help ? kernel->help : "", "batch", kernel->batch, "results", results,
 			 "params", params);
 }
 
-json_t *manifests_to_json(void)
+json_t *manifests_to_json(size_t first)
 {
-	json_t *list = json_array(), *names = json_object();
-	for (size_t i = manifest_count; i-- > 0;)
-		json_array_insert_new(list, 0, manifest_to_json(i, names));
-	json_decref(names);
+	json_t *list = json_array();
+	for (size_t number = first; number < manifest_count; number++)
+		json_array_append_new(list, manifest_to_json(number));
 	return list;
 }

@@ -33,5 +33,5 @@ const struct manifest *manifest_at(size_t number);
 
 extern const char *const manifest_access_names[KERNEL_READ_WRITE + 1];
 
-/* A kernel that a later one has replaced gets its number added to its name. */
-json_t *manifests_to_json(void);
+/* Those from the kernel numbered `first` on. */
+json_t *manifests_to_json(size_t first);

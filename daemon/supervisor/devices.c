@@ -1,13 +1,12 @@
 #include "daemon/supervisor/devices.h"
 
 #include <signal.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "daemon/log.h"
+#include "daemon/supervisor/child.h"
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/faults.h"
@@ -25,7 +24,7 @@ enum { PROMPT_RESTARTS = 2, MAX_DOUBLINGS = 9, MAX_FAILED_STARTS = 5 };
 
 struct device devices[MAX_DEVICES];
 unsigned device_count;
-const char *devices_backend;
+const char *devices_backend = "";
 const char *devices_note;
 static bool out_of_time; /* the daemon stops without finishing the jobs */
 
@@ -155,11 +154,8 @@ static void explain_exit(struct device *device, const siginfo_t *info)
 	}
 	if (info->si_code == CLD_EXITED && status == 0 && supervisor.stopping)
 		fail(&device->reason, -ESHUTDOWN, "the daemon has stopped");
-	else if (info->si_code == CLD_EXITED)
-		fail(&device->reason, -EIO, "the worker exited with status %d", status);
 	else
-		fail(&device->reason, -EIO, "the worker was killed by SIG%s",
-		     sigabbrev_np(status) ? sigabbrev_np(status) : "RT");
+		fail(&device->reason, -EIO, "the worker %s", child_fate(info).text);
 	if (device->reason.code == -EIO && (info->si_code == CLD_EXITED || status != SIGKILL))
 		device->fault = device->reason;
 }
@@ -180,19 +176,6 @@ static int on_worker_event(sd_event_source *source, const siginfo_t *info, void 
 }
 
 /* ---- starting a worker ---- */
-
-/* Returns 0 or an errno. A worker is this very program, even if a newer one has been installed over it. */
-static int exec_worker(int control, pid_t *pid)
-{
-	char *const argv[] = { "gpujobd", WORKER_FLAG, NULL };
-	posix_spawn_file_actions_t actions;
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, control, WORKER_CONTROL_FD);
-	posix_spawn_file_actions_addclosefrom_np(&actions, WORKER_CONTROL_FD + 1);
-	int cause = posix_spawn(pid, "/proc/self/exe", &actions, NULL, argv, environ);
-	posix_spawn_file_actions_destroy(&actions);
-	return cause;
-}
 
 /* Every device's requests for memory wait for a worker that is starting, so it gets no second chance. */
 static int on_start_timeout(sd_event_source *timer, uint64_t time, void *data)
@@ -237,20 +220,18 @@ static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 	device->pinged_ns = 0;
 
 	int pair[2] = { -1, -1 };
-	int cause = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0
-			    ? errno
-			    : exec_worker(pair[1], &device->pid);
+	pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0
+			    ? last_error()
+			    : child_spawn(WORKER_FLAG, -1, pair[1]);
 	close(pair[1]);
-	if (cause) {
+	if (pid < 0) {
 		close(pair[0]);
-		fail(&device->reason, -EIO, "cannot start a worker: %s", strerror(cause));
+		fail(&device->reason, -EIO, "cannot start a worker: %s", strerror(-pid));
 		worker_gone(device);
 		return 0;
 	}
-	if (sd_event_add_child(supervisor.loop, &device->exit_source, device->pid,
-			       WEXITED | WSTOPPED | WCONTINUED, on_worker_event, device) < 0 ||
-	    sd_event_source_set_enabled(device->exit_source, SD_EVENT_ON) < 0)
-		log_fatal("cannot watch a worker");
+	device->pid = pid;
+	device->exit_source = child_watch(pid, WEXITED | WSTOPPED | WCONTINUED, on_worker_event, device);
 	device->state = device->given_up ? DEVICE_DOWN : DEVICE_STARTING;
 	device_connect(device, pair[0]);
 	supervisor_after(&device->start_source, config.start_timeout_ns, on_start_timeout, device);

@@ -10,83 +10,117 @@
 
 #include "daemon/log.h"
 #include "daemon/manifest.h"
-#include "daemon/plugin.h"
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/events.h"
+#include "daemon/supervisor/inspect.h"
 #include "daemon/supervisor/requests.h"
 #include "kernels/table.h"
 
-static struct plugin *plugins[KERNEL_MAX_COUNT];
+static int plugins[KERNEL_MAX_COUNT]; /* the copies */
 static unsigned plugin_count;
 
 /* Kernels have the same numbers everywhere, so a plugin is adopted only once every worker has loaded it. */
 static struct {
-	struct plugin *plugin; /* NULL if no load is under way */
+	int copy;          /* -1 if no load is under way */
+	json_t *manifests; /* NULL until it has passed its inspection */
 	enum control_kind stage;
 	uint32_t awaited; /* a bit for each device */
 	struct error failure;
 	struct return_address from;
-} load;
+} load = { .copy = -1 };
 
-static int open_copy(int file, struct plugin **out, struct error *err)
+static void end_load(void)
 {
-	int copy = memfd_create("gpujob-plugin", MFD_CLOEXEC);
-	ssize_t sent = copy < 0 ? -1 : 1;
+	supervisor_close(load.copy);
+	json_decref(load.manifests);
+	load.copy = -1;
+	load.manifests = NULL;
+}
+
+static int inspect_copy(int file, inspection_handler *handler, struct error *err)
+{
+	load.failure.code = 0;
+	load.copy = memfd_create("gpujob-plugin", MFD_CLOEXEC);
+	ssize_t sent = load.copy < 0 ? -1 : 1;
 	for (off_t offset = 0; sent > 0;)
-		sent = sendfile(copy, file, &offset, 1 << 30);
-	if (sent == 0)
-		return plugin_open(copy, out, err);
-	int rc = fail(err, last_error(), "cannot read it: %m");
-	supervisor_close(copy);
+		sent = sendfile(load.copy, file, &offset, 1 << 30);
+	int rc = sent == 0 ? inspection_start(load.copy, handler, err)
+			   : fail(err, last_error(), "cannot read it: %m");
+	if (rc < 0)
+		end_load();
 	return rc;
 }
 
-static void adopt(struct plugin *plugin)
+static const char *name_in(const json_t *manifest)
 {
-	plugins[plugin_count++] = plugin;
-	kernel_family_add(&plugin->family);
+	return json_string_value(json_object_get(manifest, "name"));
 }
 
-static void list_kernels(void)
+/* A kernel that a later one replaces gets its number added to its name. */
+static void list_kernels(const json_t *manifests)
 {
-	manifests_load();
-	json_decref(supervisor.kernels);
-	json_decref(supervisor.kernels_by_name);
-	supervisor.kernels = manifests_to_json();
-	supervisor.kernels_by_name = json_object();
 	size_t i;
 	json_t *manifest;
-	json_array_foreach(supervisor.kernels, i, manifest)
-		json_object_set(supervisor.kernels_by_name,
-				json_string_value(json_object_get(manifest, "name")), manifest);
+	json_array_foreach(manifests, i, manifest) {
+		json_t *replaced = json_object_get(supervisor.kernels_by_name, name_in(manifest));
+		if (replaced) {
+			json_int_t number = json_integer_value(json_object_get(replaced, "number"));
+			json_object_set_new(replaced, "name",
+					    json_sprintf("%s.%lld", name_in(manifest), number));
+			json_object_set(supervisor.kernels_by_name, name_in(replaced), replaced);
+		}
+		json_object_set_new(manifest, "number",
+				    json_integer((json_int_t)json_array_size(supervisor.kernels)));
+		json_object_set(supervisor.kernels_by_name, name_in(manifest), manifest);
+		json_array_append(supervisor.kernels, manifest);
+	}
 }
 
 void plugins_send(struct device *device)
 {
 	for (unsigned i = 0; i < plugin_count; i++)
 		device_send(device, &(struct control){ .kind = CONTROL_PLUGIN },
-			    &(struct link_fds){ 1, { plugins[i]->fd } });
+			    &(struct link_fds){ 1, { plugins[i] } });
 }
 
 /* ---- at start-up ---- */
 
-static int read_plugin(int folder, const char *name, struct error *err)
+static int check_fits(const json_t *manifests, struct error *err)
+{
+	if (json_array_size(supervisor.kernels) + json_array_size(manifests) > KERNEL_MAX_COUNT)
+		return fail(err, -EDQUOT, "a daemon holds %d kernels at most", KERNEL_MAX_COUNT);
+	size_t i;
+	const json_t *manifest;
+	json_array_foreach(manifests, i, manifest)
+		if (json_object_get(supervisor.kernels_by_name, name_in(manifest)))
+			return fail(err, -EEXIST, "another plugin has a kernel %s: rename it, or remove one",
+				    name_in(manifest));
+	return 0;
+}
+
+static void inspected_at_start(json_t *manifests, const struct error *failure)
+{
+	load.manifests = manifests;
+	if (failure) {
+		load.failure = *failure;
+	} else if (check_fits(manifests, &load.failure) == 0) {
+		list_kernels(manifests);
+		plugins[plugin_count++] = load.copy;
+		load.copy = -1;
+	}
+	end_load();
+}
+
+static int read_plugin(int folder, const char *name)
 {
 	int file = openat(folder, name, O_RDONLY | O_CLOEXEC);
 	if (file < 0)
-		return fail(err, last_error(), "%m");
-	struct plugin *plugin = NULL;
-	int rc = open_copy(file, &plugin, err);
+		return fail(&load.failure, last_error(), "%m");
+	inspect_copy(file, inspected_at_start, &load.failure);
 	close(file);
-	for (size_t i = 0; rc == 0 && i < plugin->family.count; i++)
-		if (kernel_named(plugin->family.kernels[i].name))
-			rc = fail(err, -EEXIST, "another plugin has a kernel %s: rename it, or remove one",
-				  plugin->family.kernels[i].name);
-	if (rc == 0)
-		adopt(plugin);
-	else
-		plugin_close(plugin);
-	return rc;
+	while (load.copy >= 0 && !supervisor.stopping)
+		supervisor_turn(UINT64_MAX);
+	return load.failure.code;
 }
 
 static int is_plugin(const struct dirent *entry)
@@ -102,10 +136,9 @@ static void read_folder(void)
 	if (count < 0)
 		log_fatal("cannot read the folder of plugins %s: %m", config.plugins);
 	for (int i = 0; i < count; i++) {
-		struct error err;
-		if (read_plugin(folder, entries[i]->d_name, &err) < 0)
+		if (!supervisor.stopping && read_plugin(folder, entries[i]->d_name) < 0)
 			log_error("plugin %s/%s is refused: %s", config.plugins, entries[i]->d_name,
-				  err.message);
+				  load.failure.message);
 		free(entries[i]);
 	}
 	free(entries);
@@ -114,9 +147,14 @@ static void read_folder(void)
 
 void plugins_read(void)
 {
+	supervisor.kernels = json_array();
+	supervisor.kernels_by_name = json_object();
+	manifests_load();
+	json_t *built_in = manifests_to_json(0);
+	list_kernels(built_in);
+	json_decref(built_in);
 	if (config.plugins)
 		read_folder();
-	list_kernels();
 }
 
 /* ---- while serving ---- */
@@ -129,18 +167,19 @@ static void begin_stage(enum control_kind stage)
 			continue;
 		load.awaited |= 1U << device->index;
 		device_send(device, &(struct control){ .kind = stage },
-			    &(struct link_fds){ stage == CONTROL_LOAD, { load.plugin->fd } });
+			    &(struct link_fds){ stage == CONTROL_LOAD, { load.copy } });
 	}
 }
 
 static void announce(void)
 {
-	const struct kernel_family *family = &load.plugin->family;
 	json_t *names = json_array();
-	list_kernels();
-	for (size_t i = 0; i < family->count; i++) {
-		json_array_append_new(names, json_string(family->kernels[i].name));
-		event(EVENT_LOADED, NO_DEVICE, NULL, "the kernel %s is loaded", family->kernels[i].name);
+	list_kernels(load.manifests);
+	size_t i;
+	const json_t *manifest;
+	json_array_foreach(load.manifests, i, manifest) {
+		json_array_append_new(names, json_string(name_in(manifest)));
+		event(EVENT_LOADED, NO_DEVICE, NULL, "the kernel %s is loaded", name_in(manifest));
 	}
 	router_reply(&load.from, json_pack("{s:o}", "kernels", names));
 }
@@ -148,7 +187,7 @@ static void announce(void)
 /* A death in the first stage spoils the load, as the next worker knows nothing of the plugin. */
 void plugins_answered(const struct device *device, const struct error *error)
 {
-	if (!load.plugin)
+	if (!load.manifests)
 		return;
 	if (error->code && !load.failure.code)
 		load.failure = *error;
@@ -156,17 +195,34 @@ void plugins_answered(const struct device *device, const struct error *error)
 	if (load.awaited)
 		return;
 	if (load.stage == CONTROL_LOAD && !load.failure.code) {
-		adopt(load.plugin);
+		plugins[plugin_count++] = load.copy;
 		begin_stage(CONTROL_ADOPT);
 		return;
 	}
 	if (load.stage == CONTROL_ADOPT) {
 		announce();
+		load.copy = -1;
 	} else {
 		router_refuse(&load.from, &load.failure);
-		plugin_close(load.plugin);
 	}
-	load.plugin = NULL;
+	end_load();
+}
+
+static int check_devices(struct error *err)
+{
+	return devices_all_up() && !supervisor.stopping ? 0
+							: fail(err, -EBUSY, "a device is not up; try again");
+}
+
+static void inspected_while_serving(json_t *manifests, const struct error *failure)
+{
+	load.manifests = manifests;
+	if (!failure && check_devices(&load.failure) == 0) {
+		begin_stage(CONTROL_LOAD);
+		return;
+	}
+	router_refuse(&load.from, failure ? failure : &load.failure);
+	end_load();
 }
 
 static int begin_load(struct request *request, int file)
@@ -176,15 +232,11 @@ static int begin_load(struct request *request, int file)
 		return fail(err, -EBADF, "plugin: send its descriptor over the link before this request");
 	if (fcntl(file, F_GET_SEALS) < 0) /* any other file could make the supervisor wait */
 		return fail(err, -EINVAL, "plugin: must be in a file from memfd_create()");
-	if (load.plugin || !devices_all_up() || supervisor.stopping)
-		return fail(err, -EBUSY, "another plugin is being loaded, or a device is not up; try again");
-	int rc = open_copy(file, &load.plugin, err);
-	if (rc < 0)
-		return rc;
-	load.failure.code = 0;
+	if (load.copy >= 0)
+		return fail(err, -EBUSY, "another plugin is being loaded; try again");
 	load.from = request->from;
-	begin_stage(CONTROL_LOAD);
-	return 0;
+	int rc = check_devices(err);
+	return rc < 0 ? rc : inspect_copy(file, inspected_while_serving, err);
 }
 
 int handle_load(struct request *request)

@@ -1,5 +1,6 @@
 /* The plugins: those in the configured folder, and those that an administrator loads. Each is copied once, so
- * that every worker gets the same kernels whatever happens to the files. */
+ * that every worker gets the same kernels whatever happens to the files. The supervisor knows only their
+ * manifests. */
 #pragma once
 
 #include "daemon/supervisor/devices.h"

@@ -55,6 +55,13 @@ void supervisor_after(sd_event_source **source, uint64_t delay_ns, sd_event_time
 		log_fatal("cannot set a timer: %s", strerror(-rc));
 }
 
+void supervisor_turn(uint64_t timeout_us)
+{
+	int rc = sd_event_run(supervisor.loop, timeout_us);
+	if (rc < 0)
+		log_fatal("the event loop failed: %s", strerror(-rc));
+}
+
 static void close_descriptor(const void *fd)
 {
 	close(*(const int *)fd);
@@ -198,9 +205,7 @@ int supervisor_main(void)
 
 	while (!supervisor.stopping || !devices_all_stopped() || events_last_call()) {
 		bool more = answering && router_serve(request_handle);
-		int rc = sd_event_run(supervisor.loop, more ? 0 : UINT64_MAX);
-		if (rc < 0)
-			log_fatal("the event loop failed: %s", strerror(-rc));
+		supervisor_turn(more ? 0 : UINT64_MAX);
 		advance_startup(listeners.link);
 	}
 

@@ -29,6 +29,9 @@ sd_event_source *supervisor_watch(int fd, sd_event_io_handler_t handler, void *d
 void supervisor_after(sd_event_source **source, uint64_t delay_ns, sd_event_time_handler_t handler,
 		      void *data);
 
+/* Handles one event, if one comes in time. */
+void supervisor_turn(uint64_t timeout_us);
+
 /* Closes a descriptor on another thread: the last close of a segment frees its pages, which is slow. */
 void supervisor_close(int fd);
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from clients import status_of
 from programs import BIN, ENVIRONMENT, gpuctl, running_daemon
 
 EXAMPLE = Path(__file__).parents[2] / "client/examples/plugin"
@@ -95,6 +96,39 @@ def test_the_cpu_back_end_loads_a_built_plugin_while_it_serves(built, tmp_path):
             assert "gpujob_add_plugin" in load(daemon, tmp_path, SOURCE, status=1).stderr
         gpuctl("kernels", "load", built / "threshold.so", "--socket", daemon)
         require_threshold(daemon, tmp_path)
+
+
+def library_that(folder, action, when="constructor"):
+    source = f"#include <signal.h>\n#include <unistd.h>\n__attribute__(({when})) void f(void) {{ {action}; }}"
+    path = folder / f"{when}-{action[:4]}.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=source, text=True, check=True)
+    return path
+
+
+def test_a_library_that_crashes_or_hangs_as_it_opens_harms_no_process(built, tmp_path, capfd):
+    fates = {
+        library_that(tmp_path, "raise(SIGABRT)"): "was killed by SIGABRT",
+        library_that(tmp_path, "_exit(0)", "destructor"): "exited with status 0",
+    }
+    shutil.copy(built / "threshold.so", tmp_path)
+    shutil.copy(built / "threshold.so", tmp_path / "twin.so")
+    with serve("cpu", "--plugins", str(tmp_path), "--start-timeout", "1.5") as daemon:
+        log = capfd.readouterr().err
+        assert "twin.so is refused: another plugin has a kernel site.threshold" in log
+        for path, fate in fates.items():
+            assert f"{path} is refused: a process that opened it {fate}" in log
+        fates[library_that(tmp_path, "pause()")] = "did not open within 1.5 s"
+        for path, fate in fates.items():
+            assert fate in gpuctl("kernels", "load", path, "--socket", daemon, status=1).stderr
+
+        gpuctl("kernels", "load", built / "threshold.so", "--socket", daemon)
+        *_, old, new = json.loads(gpuctl("kernels", "--json", "--socket", daemon).stdout)["kernels"]
+        assert (old["name"], new["name"]) == (f"site.threshold.{new['number'] - 1}", "site.threshold")
+        require_threshold(daemon, tmp_path)
+        status = status_of(daemon)
+        assert status["devices"][0]["restarts"] == 0
+        for pid, mapped in (status["pid"], False), (status["devices"][0]["worker_pid"], True):
+            assert ("gpujob-plugin" in Path(f"/proc/{pid}/maps").read_text()) == mapped
 
 
 @needs_gpu

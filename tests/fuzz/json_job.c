@@ -11,7 +11,7 @@ int LLVMFuzzerInitialize(int *argc, char ***argv) /* NOLINT(readability-non-cons
 	fuzz_worker_start(kernel_isa_best());
 	for (uint64_t handle = 1; handle <= FUZZ_HANDLES; handle++)
 		fuzz_memory(handle, 1024);
-	json_t *kernels = manifests_to_json(), *kernel;
+	json_t *kernels = manifests_to_json(0), *kernel;
 	size_t i;
 	kernels_by_name = json_object();
 	json_array_foreach(kernels, i, kernel)
