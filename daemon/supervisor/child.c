@@ -21,7 +21,7 @@ pid_t child_spawn(const char *flag, int input, int fd)
 	return cause ? -cause : pid;
 }
 
-sd_event_source *child_watch(pid_t pid, int changes, sd_event_child_handler_t handler, void *data)
+void child_watch(pid_t pid, int changes, sd_event_child_handler_t handler, void *data)
 {
 	sd_event_source *source;
 	int rc = sd_event_add_child(supervisor.loop, &source, pid, changes, handler, data);
@@ -29,7 +29,6 @@ sd_event_source *child_watch(pid_t pid, int changes, sd_event_child_handler_t ha
 		rc = sd_event_source_set_enabled(source, SD_EVENT_ON);
 	if (rc < 0)
 		log_fatal("cannot watch a process: %s", strerror(-rc));
-	return source;
 }
 
 struct child_fate child_fate(const siginfo_t *info)

@@ -13,8 +13,8 @@ enum { CHILD_FD = WORKER_CONTROL_FD };
  * the pid, or a negative errno. */
 pid_t child_spawn(const char *flag, int input, int fd);
 
-/* Calls `handler` for each of the `changes`, as waitid() names them. */
-sd_event_source *child_watch(pid_t pid, int changes, sd_event_child_handler_t handler, void *data);
+/* Calls `handler` for each of the `changes`, as waitid() names them. At the exit, it releases its source. */
+void child_watch(pid_t pid, int changes, sd_event_child_handler_t handler, void *data);
 
 /* Such as "was killed by SIGSEGV". */
 struct child_fate {

@@ -21,6 +21,8 @@
 #define SHORT_LIFE (10 * SECOND)
 #define FIRST_PAUSE (20 * MILLISECOND)
 enum { PROMPT_RESTARTS = 2, MAX_DOUBLINGS = 9, MAX_FAILED_STARTS = 5 };
+/* Longer than a sound driver takes to unpin a killed worker's memory. */
+#define LONGEST_DEATH (10 * SECOND)
 
 struct device devices[MAX_DEVICES];
 unsigned device_count;
@@ -46,13 +48,59 @@ void devices_start(void)
 	add_device();
 }
 
+static void clear_timer(struct device *device)
+{
+	device->timer = sd_event_source_disable_unref(device->timer);
+}
+
+static void set_timer(struct device *device, uint64_t delay_ns, sd_event_time_handler_t handler)
+{
+	clear_timer(device);
+	supervisor_after(&device->timer, delay_ns, handler, device);
+}
+
+/* Its clients have waited long enough, so it gets no second chance. */
+static int on_start_timeout(sd_event_source *timer, uint64_t time, void *data)
+{
+	struct device *device = data;
+	if (!device->fault.code)
+		fail(&device->fault, -EIO,
+		     "the driver did not open the device, or take its memory, within %g s (--start-timeout)",
+		     (double)config.start_timeout_ns / SECOND);
+	device->failed_starts = MAX(device->failed_starts, MAX_FAILED_STARTS - 1);
+	device_kill(device);
+	return 0;
+}
+
+void device_progressed(struct device *device)
+{
+	if (device->state == DEVICE_UP || device->killed)
+		return;
+	if (supervisor.stopping) /* it will never say that it is up, and the stop has its own limit */
+		clear_timer(device);
+	else
+		set_timer(device, config.start_timeout_ns, on_start_timeout);
+}
+
+void device_came_up(struct device *device)
+{
+	if (supervisor.ready)
+		event(EVENT_RECOVERED, (int)device->index, NULL, "it is back after %.0f ms",
+		      (double)(clock_now() - device->down_since_ns) / MILLISECOND);
+	clear_timer(device);
+	device->state = DEVICE_UP;
+	device->came_up = true;
+	device->given_up = false;
+	device->reason.code = 0;
+}
+
 void device_opened(struct device *device, const struct control *answer)
 {
-	device->start_source = sd_event_source_disable_unref(device->start_source);
 	if (answer->error.code) {
 		device->fault = answer->error;
 		return;
 	}
+	device_progressed(device);
 	device->info = answer->info;
 	if (!supervisor.ready)
 		log_info("device %u: %s, %s", device->index, device->info.name, device->info.detail);
@@ -89,28 +137,33 @@ static void fall_back_to_cpu(struct device *device)
 	log_info("%s", note);
 	devices_note = note;
 	devices_backend = cpu_backend.name;
+	device->stuck_pid = 0;
 	supervisor_after(NULL, 0, spawn_worker, device);
 }
 
-static void replace_worker(struct device *device, bool came_up, bool found_culprit)
+static void replace_worker(struct device *device, bool found_culprit)
 {
 	bool fruitful = found_culprit ||
 			supervisor.ledger->devices[device->index].progress != device->progress_at_start ||
-			(came_up && clock_now() - device->started_ns >= SHORT_LIFE);
+			(device->came_up && clock_now() - device->started_ns >= SHORT_LIFE);
 	device->fruitless_lives = fruitful ? 0 : device->fruitless_lives + 1;
-	device->failed_starts = fruitful || came_up ? 0 : device->failed_starts + 1;
+	device->failed_starts = fruitful || device->came_up ? 0 : device->failed_starts + 1;
 	device->last_fault = device->reason;
 	device->restarts++;
-	if (!device->given_up)
+	if (device->stuck_pid)
+		event(EVENT_DOWN, (int)device->index, NULL, "it is down: %s", device->reason.message);
+	else if (!device->given_up)
 		event(EVENT_FAULT, (int)device->index, NULL, "%s; replacing its worker",
 		      device->reason.message);
-	if (!device->given_up && device->failed_starts == MAX_FAILED_STARTS)
+	if (!device->stuck_pid && !device->given_up && device->failed_starts == MAX_FAILED_STARTS)
 		event(EVENT_DOWN, (int)device->index, NULL,
 		      "it is down; its queues are closed, and it is tried again now and then");
-	if (device->given_up || device->failed_starts >= MAX_FAILED_STARTS)
+	if (device->stuck_pid || device->given_up || device->failed_starts >= MAX_FAILED_STARTS)
 		give_up(device);
 	if (device->given_up && supervisor.stopping)
 		supervisor_stop(EXIT_FAILURE);
+	if (device->stuck_pid) /* a second worker would only get stuck behind it */
+		return;
 
 	unsigned lives = device->fruitless_lives;
 	uint64_t pause =
@@ -118,19 +171,23 @@ static void replace_worker(struct device *device, bool came_up, bool found_culpr
 	supervisor_after(NULL, pause, spawn_worker, device);
 }
 
+static void mark_down(struct device *device)
+{
+	if (device->state == DEVICE_UP)
+		device->down_since_ns = clock_now();
+	device->state = DEVICE_DOWN;
+}
+
 /* device->reason says why. */
 static void worker_gone(struct device *device)
 {
-	bool came_up = device->state == DEVICE_UP;
-	if (came_up)
-		device->down_since_ns = clock_now();
 	device->pid = 0;
-	device->state = DEVICE_DOWN;
-	device->start_source = sd_event_source_disable_unref(device->start_source);
+	mark_down(device);
+	clear_timer(device);
 	plugins_answered(device, &device->reason);
 	bool found_culprit = faults_inquest(device);
 	if (needs_worker(device)) {
-		replace_worker(device, came_up, found_culprit);
+		replace_worker(device, found_culprit);
 		return;
 	}
 	if (!supervisor.stopping && strcmp(config.backend, "auto") == 0 && !devices_note &&
@@ -163,30 +220,59 @@ static void explain_exit(struct device *device, const siginfo_t *info)
 static int on_worker_event(sd_event_source *source, const siginfo_t *info, void *data)
 {
 	struct device *device = data;
+	bool lives = info->si_code == CLD_STOPPED || info->si_code == CLD_CONTINUED;
+	if (!lives)
+		sd_event_source_unref(source);
+	if (info->si_pid == device->stuck_pid && !lives) {
+		device->stuck_pid = 0;
+		return spawn_worker(NULL, 0, device);
+	}
+	if (info->si_pid != device->pid)
+		return 0;
+
 	device->stopped_ns = info->si_code == CLD_STOPPED ? clock_now() : 0;
-	if (info->si_code == CLD_STOPPED || info->si_code == CLD_CONTINUED) {
+	if (lives) {
 		faults_watch(device);
 		return 0;
 	}
 	device_disconnect(device);
-	sd_event_source_unref(device->exit_source);
 	explain_exit(device, info);
 	worker_gone(device);
 	return 0;
 }
 
-/* ---- starting a worker ---- */
+/* ---- a worker that will not die ---- */
 
-/* Every device's requests for memory wait for a worker that is starting, so it gets no second chance. */
-static int on_start_timeout(sd_event_source *timer, uint64_t time, void *data)
+/* It can run no more of its own code, so the ledger is as final as if it had died. */
+static int on_stuck(sd_event_source *timer, uint64_t time, void *data)
 {
 	struct device *device = data;
-	fail(&device->fault, -EIO, "the driver did not open the device within %g s (--start-timeout)",
-	     (double)config.start_timeout_ns / SECOND);
-	device->failed_starts = MAX(device->failed_starts, MAX_FAILED_STARTS - 1);
-	kill(device->pid, SIGKILL);
+	device_disconnect(device);
+	device->stuck_pid = device->pid;
+	if (device->fault.code)
+		event(EVENT_FAULT, (int)device->index, NULL, "%s", device->fault.message);
+	fail(&device->reason, -EIO,
+	     "its worker, pid %d, is stuck in the driver and cannot be killed: see the kernel's log, and "
+	     "reset "
+	     "the GPU or reboot",
+	     device->pid);
+	worker_gone(device);
 	return 0;
 }
+
+void device_kill(struct device *device)
+{
+	if (device->killed)
+		return;
+	device->killed = true;
+	kill(device->pid, SIGKILL);
+	if (!device->reason.code)
+		fail(&device->reason, -EIO, "its worker is ending");
+	mark_down(device);
+	set_timer(device, MIN(LONGEST_DEATH, config.start_timeout_ns), on_stuck);
+}
+
+/* ---- starting a worker ---- */
 
 static void brief_worker(struct device *device)
 {
@@ -216,8 +302,8 @@ static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 	device->progress_at_start = ledger->progress;
 	device->started_ns = clock_now();
 	device->fault.code = 0;
-	device->killed = false;
-	device->pinged_ns = 0;
+	device->killed = device->came_up = false;
+	device->pinged_ns = device->stopped_ns = 0;
 
 	int pair[2] = { -1, -1 };
 	pid_t pid = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0
@@ -231,10 +317,10 @@ static int spawn_worker(sd_event_source *timer, uint64_t time, void *data)
 		return 0;
 	}
 	device->pid = pid;
-	device->exit_source = child_watch(pid, WEXITED | WSTOPPED | WCONTINUED, on_worker_event, device);
+	child_watch(pid, WEXITED | WSTOPPED | WCONTINUED, on_worker_event, device);
 	device->state = device->given_up ? DEVICE_DOWN : DEVICE_STARTING;
 	device_connect(device, pair[0]);
-	supervisor_after(&device->start_source, config.start_timeout_ns, on_start_timeout, device);
+	set_timer(device, config.start_timeout_ns, on_start_timeout);
 	brief_worker(device);
 	return 0;
 }
@@ -256,7 +342,7 @@ void devices_kill(void)
 	out_of_time = true;
 	for (struct device *device = devices; device < devices + device_count; device++) {
 		if (device->pid)
-			kill(device->pid, SIGKILL);
+			device_kill(device);
 		else if (device->reason.code)
 			give_up(device);
 	}

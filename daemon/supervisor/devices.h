@@ -12,7 +12,7 @@ enum device_state { DEVICE_DOWN, DEVICE_STARTING, DEVICE_UP };
 struct device {
 	uint32_t index;
 	enum device_state state;
-	bool given_up;       /* workers keep failing to start, so nothing waits for this device */
+	bool given_up;       /* no worker is about to serve it, so nothing waits for this device */
 	struct error reason; /* why it is not up */
 	struct error last_fault;
 	uint64_t down_since_ns;
@@ -22,12 +22,14 @@ struct device {
 	struct job_totals past;
 
 	/* the worker */
-	pid_t pid; /* 0 if there is none */
+	pid_t pid;       /* 0 if there is none */
+	pid_t stuck_pid; /* of one that was killed and is still there */
 	int control;
-	sd_event_source *control_source, *exit_source, *deadline_source, *start_source;
+	sd_event_source *control_source, *deadline_source;
+	sd_event_source *timer;       /* bounds its start, and its death */
 	STAILQ_HEAD(, letter) outbox; /* what did not fit in the control socket */
 	struct error fault;           /* that it reported, or that it is being killed for */
-	bool killed;
+	bool came_up, killed;
 	uint64_t started_ns, stopped_ns, pinged_ns, progress_at_start;
 	unsigned restarts, fruitless_lives, failed_starts;
 
@@ -44,6 +46,9 @@ extern const char *devices_note; /* why the CPU stands in for CUDA, or NULL */
 void devices_start(void);
 void devices_stop(void);
 void devices_kill(void);
+
+/* The device is given up if its worker does not die of this, until it does. */
+void device_kill(struct device *device);
 
 bool devices_all_up(void);
 bool devices_all_stopped(void); /* no worker runs, and none is to come */
@@ -62,5 +67,7 @@ void device_measure(struct device *device);
 int device_measure_for(struct device *device, const struct return_address *enquirer, struct error *err);
 void device_refuse_enquiries(struct device *device);
 
-/* The worker's answer to CONTROL_START. */
+/* A new worker has answered CONTROL_START; has taken up an object; has taken up all that its clients need. */
 void device_opened(struct device *device, const struct control *answer);
+void device_progressed(struct device *device);
+void device_came_up(struct device *device);

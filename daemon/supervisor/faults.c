@@ -1,19 +1,12 @@
 #include "daemon/supervisor/faults.h"
 
 #include <inttypes.h>
-#include <signal.h>
 
 #include "daemon/supervisor/config.h"
 #include "daemon/supervisor/events.h"
 #include "daemon/supervisor/memory.h"
 #include "daemon/supervisor/queues.h"
 #include "proto/ring.h"
-
-static void kill_worker(struct device *device)
-{
-	device->killed = true;
-	kill(device->pid, SIGKILL);
-}
 
 static int on_deadline(sd_event_source *timer, uint64_t time, void *device)
 {
@@ -42,7 +35,7 @@ void faults_watch(struct device *device)
 	if (!device->stopped_ns)
 		fail(&device->fault, -ETIME, "a job ran past the deadline of %g s (--deadline)",
 		     (double)config.deadline_ns / SECOND);
-	kill_worker(device);
+	device_kill(device);
 }
 
 void faults_probe(struct device *device)
@@ -54,7 +47,7 @@ void faults_probe(struct device *device)
 		device_send(device, &(struct control){ .kind = CONTROL_PING }, NULL);
 	} else if (!ledger_get(supervisor.ledger->devices[device->index].busy_since) &&
 		   clock_now() - device->pinged_ns > 2 * config.deadline_ns) {
-		kill_worker(device);
+		device_kill(device);
 	}
 }
 

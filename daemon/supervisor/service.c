@@ -63,9 +63,8 @@ void service_changed(void)
 static bool in_working_order(void)
 {
 	for (const struct device *device = devices; device < devices + device_count; device++)
-		if (device->state == DEVICE_UP
-			    ? !device->killed
-			    : !device->given_up && clock_now() - device->down_since_ns < LONGEST_RECOVERY)
+		if (device->state == DEVICE_UP ||
+		    (!device->given_up && clock_now() - device->down_since_ns < LONGEST_RECOVERY))
 			return true;
 	return supervisor.stopping;
 }

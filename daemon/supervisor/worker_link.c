@@ -1,6 +1,5 @@
 /* The control socket to a device's worker. */
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -44,7 +43,7 @@ static void flush_outbox(struct device *device)
 			break;
 		if (rc < 0 && rc != -EPIPE &&
 		    rc != -ECONNRESET) /* it cannot be kept in step, so it is replaced */
-			kill(device->pid, SIGKILL);
+			device_kill(device);
 		drop_first_letter(device);
 	}
 	sd_event_source_set_io_events(device->control_source, letter ? EPOLLIN | EPOLLOUT : EPOLLIN);
@@ -109,13 +108,9 @@ void device_refuse_enquiries(struct device *device)
 /* A new worker's first measurement comes after all that it has to take up. */
 static void measured(struct device *device, const struct control *answer)
 {
-	if (device->state != DEVICE_UP && supervisor.ready)
-		event(EVENT_RECOVERED, (int)device->index, NULL, "it is back after %.0f ms",
-		      (double)(clock_now() - device->down_since_ns) / MILLISECOND);
+	if (device->state != DEVICE_UP && !device->killed)
+		device_came_up(device);
 	device->memory_free = answer->measure.bytes;
-	device->state = DEVICE_UP;
-	device->given_up = false;
-	device->reason.code = 0;
 	answer_enquiries(device, answer->measure.serial, NULL);
 }
 
@@ -130,6 +125,12 @@ static void sensed(struct device *device, const struct device_sensors *sensors)
 	      sensors->xid);
 }
 
+static void faulted(struct device *device, const struct error *why)
+{
+	device->fault = *why;
+	device_kill(device);
+}
+
 static bool hear_worker(struct device *device)
 {
 	struct control answer;
@@ -138,10 +139,14 @@ static bool hear_worker(struct device *device)
 	if (got == -ECONNRESET) /* it left requests unread, but its last words are still to come */
 		return true;
 	if (got != sizeof answer) {
-		if (got != -EAGAIN)
+		if (got != -EAGAIN) {
 			sd_event_source_set_enabled(device->control_source, SD_EVENT_OFF);
+			device_kill(device);
+		}
 		return false;
 	}
+	if (answer.kind == CONTROL_CREATE)
+		device_progressed(device);
 	if (answer.kind == CONTROL_START)
 		device_opened(device, &answer);
 	else if (answer.kind == CONTROL_MEASURE)
@@ -155,7 +160,7 @@ static bool hear_worker(struct device *device)
 	else if (answer.kind == CONTROL_BUSY)
 		faults_watch(device);
 	else if (answer.kind == CONTROL_FAULT)
-		device->fault = answer.error;
+		faulted(device, &answer.error);
 	else
 		object_answered(device->index, &answer);
 	return true;

@@ -1,6 +1,7 @@
 """gpujobd as systemd runs it: settings, activation, the watchdog, reloading and the journal."""
 
 import contextlib
+import ctypes
 import os
 import re
 import select
@@ -172,6 +173,54 @@ def test_the_watchdog_is_fed_through_a_hung_worker(service):
     os.kill(status_of(service.socket)["devices"][0]["worker_pid"], signal.SIGSTOP)
     while "it is back" not in service.log.read_text():
         service.expect("WATCHDOG=1")
+
+
+@contextlib.contextmanager
+def unkillable(pid, holds_descriptors):
+    """A tracer hears of a death first, and the parent only when the tracer lets go."""
+    seize, interrupt, resume, stop_at_exit, any_child = 0x4206, 0x4207, 7, 0x40, 0x40000000
+
+    def ptrace(*args):
+        return ctypes.CDLL(None).ptrace(*map(ctypes.c_long, args))
+
+    if ptrace(seize, pid, 0, stop_at_exit if holds_descriptors else 0):
+        pytest.skip("this user may not trace processes")
+    ptrace(interrupt, pid, 0, 0)
+    os.waitpid(pid, any_child)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        ptrace(resume, pid, 0, 0)
+        while os.WIFSTOPPED(os.waitpid(pid, any_child)[1]):
+            ptrace(resume, pid, 0, 0)
+
+
+def test_a_device_is_down_for_as_long_as_its_worker_cannot_be_killed(service):
+    service.start("--pool", "none", "--deadline", "0.2", "--start-timeout", "1.5", WATCHDOG_USEC="300000")
+    service.expect("READY=1")
+    with client(service.socket, "witness") as ask:
+        queue, worker = ask("queue")["handle"], ask("status")["devices"][0]["worker_pid"]
+        why = f"pid {worker}, is stuck in the driver"
+        with unkillable(worker, holds_descriptors=True):
+            closed = ask("submit", queue=queue, jobs=[{"op": "nop"}])
+            assert (closed["event"], why in closed["error"]["message"]) == ("closed", True)
+            (device,) = ask("status")["devices"]
+            assert (device["state"], why in device["reason"]) == ("down", True)
+            assert why in ask("queue")["error"]["message"]
+        eventually(lambda: ask("status")["healthy"])
+        assert "error" not in ask("submit", queue=ask("queue")["handle"], jobs=[{"op": "nop"}])["jobs"][0]
+
+
+def test_a_worker_that_never_finishes_dying_does_not_hold_up_a_stop(service):
+    service.start("--pool", "none", "--start-timeout", "1.5")
+    service.expect("READY=1")
+    worker = status_of(service.socket)["devices"][0]["worker_pid"]
+    with unkillable(worker, holds_descriptors=False):
+        os.kill(worker, signal.SIGKILL)
+        service.process.terminate()
+        assert service.process.wait(20) == 1
+    assert "cannot be killed" in service.log.read_text()
 
 
 def test_the_watchdog_starves_when_no_device_can_start(service):
