@@ -92,6 +92,7 @@ void device_came_up(struct device *device)
 	device->came_up = true;
 	device->given_up = false;
 	device->reason.code = 0;
+	objects_catch_up(device);
 }
 
 void device_opened(struct device *device, const struct control *answer)
@@ -184,6 +185,7 @@ static void worker_gone(struct device *device)
 	device->pid = 0;
 	mark_down(device);
 	clear_timer(device);
+	objects_spare(device->index);
 	plugins_answered(device, &device->reason);
 	bool found_culprit = faults_inquest(device);
 	if (needs_worker(device)) {
@@ -362,12 +364,4 @@ bool devices_all_up(void)
 		if (devices[i].state != DEVICE_UP)
 			return false;
 	return true;
-}
-
-bool devices_any_running(void)
-{
-	for (unsigned i = 0; i < device_count; i++)
-		if (devices[i].pid)
-			return true;
-	return false;
 }

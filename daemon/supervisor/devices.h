@@ -52,7 +52,6 @@ void device_kill(struct device *device);
 
 bool devices_all_up(void);
 bool devices_all_stopped(void); /* no worker runs, and none is to come */
-bool devices_any_running(void);
 
 /* ---- the control socket, in worker_link.c ---- */
 

@@ -100,6 +100,43 @@ int object_find(const struct client *client, uint64_t handle, const char *field,
 	return 0;
 }
 
+/* ---- which devices must know ---- */
+
+static bool lives_on(const struct object *object, uint32_t device)
+{
+	return object->spec.kind != OBJECT_REGION && object->spec.device == device;
+}
+
+static int health(const struct device *device)
+{
+	return device->state == DEVICE_UP ? 2 : !device->given_up;
+}
+
+static bool is_told(const struct object *object, const struct device *device)
+{
+	return !(object->untold >> device->index & 1) && (device->pid || !device->given_up);
+}
+
+static bool can_spare(const struct object *object, const struct device *device)
+{
+	if (device->state == DEVICE_UP || object->named_on >> device->index & 1 ||
+	    lives_on(object, device->index))
+		return false;
+	/* Some worker has to make a new one. */
+	for (const struct device *other = devices; other < devices + device_count; other++)
+		if (health(other) > health(device) && is_told(object, other))
+			return true;
+	return object->spec.established;
+}
+
+static bool is_told_elsewhere(const struct object *object, uint32_t device)
+{
+	for (unsigned i = 0; i < device_count; i++)
+		if (i != device && is_told(object, &devices[i]))
+			return true;
+	return false;
+}
+
 /* ---- settling ---- */
 
 static void tell(struct object *object, struct device *device, enum control_kind change, bool in_turn)
@@ -114,10 +151,37 @@ static void tell(struct object *object, struct device *device, enum control_kind
 /* A new worker can release an object only once it knows every queue whose jobs may name it. */
 static void tell_all(struct object *object, enum control_kind change)
 {
-	for (unsigned i = 0; i < device_count; i++)
-		if (devices[i].pid || !devices[i].given_up)
-			tell(object, &devices[i], change,
-			     change == CONTROL_RELEASE && devices[i].state != DEVICE_UP);
+	for (struct device *device = devices; device < devices + device_count; device++) {
+		if (change == CONTROL_CREATE && can_spare(object, device))
+			object->untold |= 1U << device->index;
+		if (is_told(object, device))
+			tell(object, device, change, change == CONTROL_RELEASE && device->state != DEVICE_UP);
+	}
+}
+
+static void catch_up(struct object *object, struct device *device)
+{
+	if (!(object->untold >> device->index & 1) || object->doomed)
+		return;
+	object->untold &= ~(1U << device->index);
+	tell(object, device, CONTROL_CREATE, false);
+}
+
+/* Where a client has a queue, all its objects are needed, and before the queue or the next job can name them.
+ */
+static void follow_queues(struct object *object)
+{
+	struct object *sibling;
+	TAILQ_FOREACH(sibling, &object->client->objects, client_link) {
+		if (sibling->spec.kind == OBJECT_QUEUE && !sibling->spec.lost) {
+			object->named_on |= 1U << sibling->spec.device;
+			catch_up(object, &devices[sibling->spec.device]);
+		}
+		if (object->spec.kind == OBJECT_QUEUE) {
+			sibling->named_on |= 1U << object->spec.device;
+			catch_up(sibling, &devices[object->spec.device]);
+		}
+	}
 }
 
 static void destroy(struct object *object)
@@ -197,6 +261,8 @@ void object_announce(struct object *object, const struct return_address *request
 	if (requester)
 		object->requester = *requester;
 	object->update_due = !object->releasing;
+	if (object->client)
+		follow_queues(object);
 	if (object->releasing) {
 		object->releasing = false;
 		tell_all(object, CONTROL_CREATE);
@@ -239,6 +305,28 @@ void object_answered(uint32_t device, const struct control *answer)
 
 /* ---- a new worker ---- */
 
+/* By the table, as settling one object may destroy another. */
+void objects_spare(uint32_t device)
+{
+	for (uint32_t index = 0; index < MAX_OBJECTS; index++) {
+		struct object *object = table[index];
+		if (!object || !can_spare(object, &devices[device]))
+			continue;
+		object->untold |= 1U << device;
+		if (object->awaited >> device & 1) {
+			object->awaited &= ~(1U << device);
+			settle(object);
+		}
+	}
+}
+
+void objects_catch_up(struct device *device)
+{
+	struct object *object;
+	TAILQ_FOREACH(object, &objects, link)
+		catch_up(object, device);
+}
+
 /* Named buffers come first and the pool last. Between them, each client's objects are together. */
 static uint64_t replay_group(const struct object *object)
 {
@@ -263,7 +351,7 @@ void objects_replay(struct device *device)
 	struct object **sorted = allocate(sizeof table);
 	struct object *object;
 	TAILQ_FOREACH(object, &objects, link)
-		if (!object->releasing || object->awaited >> device->index & 1)
+		if (object->releasing ? object->awaited >> device->index & 1 : is_told(object, device))
 			sorted[count++] = object;
 	qsort(sorted, count, sizeof(struct object *), compare_for_replay);
 
@@ -283,18 +371,22 @@ void objects_replay(struct device *device)
 
 void objects_lose_device(uint32_t device, const struct error *why)
 {
-	for (struct object *object = TAILQ_FIRST(&objects), *next; object; object = next) {
-		next = TAILQ_NEXT(object, link);
-		bool was_there = object->spec.kind != OBJECT_REGION && object->spec.device == device;
+	for (uint32_t index = 0; index < MAX_OBJECTS; index++) {
+		struct object *object = table[index];
+		if (!object)
+			continue;
+		bool was_there = lives_on(object, device);
+		object->named_on &= ~(1U << device);
 		if (was_there && object->ops->lose && !object->spec.lost) {
 			object->spec.lost = true;
 			object->ops->lose(object, why);
 		}
 		if (object->awaited >> device & 1) {
 			object->awaited &= ~(1U << device);
-			if (!object->spec.established && (was_there || !devices_any_running()))
+			if (!object->spec.established && (was_there || !is_told_elsewhere(object, device)))
 				object->failure = *why;
 			settle(object);
 		}
 	}
+	objects_spare(device);
 }

@@ -1,7 +1,8 @@
 /* The table of objects, and how each change to it reaches every worker.
  *
  * An object is *settled* when every worker has answered. Only then is its request answered, and only then
- * does its next change go out. A device that is between two workers is waited for. */
+ * does its next change go out. A device that is not up is waited for only by its own clients' objects. It is
+ * told of the others once it is up, so that a sick device holds up nobody else. */
 #pragma once
 
 #include "daemon/supervisor/devices.h"
@@ -31,7 +32,10 @@ struct object {
 	struct link_fds fds;  /* for the workers, present and future */
 	unsigned descriptors; /* taken from the budget */
 
-	uint32_t awaited; /* a bit for each device that has yet to answer */
+	/* a bit for each device... */
+	uint32_t awaited;  /* that has yet to answer */
+	uint32_t named_on; /* where its client has had a queue, whose jobs may name it */
+	uint32_t untold;   /* that is not up, and is spared it until then */
 	struct error failure;
 	bool requested; /* `requester` gets a reply when it settles */
 	struct return_address requester;
@@ -85,5 +89,7 @@ int object_find(const struct client *client, uint64_t handle, const char *field,
 
 /* What the workers do. */
 void object_answered(uint32_t device, const struct control *answer);
+void objects_spare(uint32_t device); /* its worker has gone */
 void objects_replay(struct device *device);
+void objects_catch_up(struct device *device); /* it is up again */
 void objects_lose_device(uint32_t device, const struct error *why);

@@ -23,7 +23,7 @@ const char *request_name(struct request *request)
 
 static unsigned device_load(const struct device *device)
 {
-	unsigned load = device->given_up ? UINT32_MAX / 2 : 0;
+	unsigned load = device->given_up ? UINT32_MAX / 2 : device->state != DEVICE_UP ? UINT32_MAX / 4 : 0;
 	const struct client *client;
 	const struct object *object;
 	TAILQ_FOREACH(client, &clients, link)

@@ -212,6 +212,39 @@ SystemTest(recovery, a_device_whose_worker_hangs_as_it_starts_is_down_and_the_ot
 	eventually(status_number("healthy"));
 }
 
+SystemTest(recovery, a_worker_that_hangs_as_it_starts_holds_up_only_the_clients_of_its_device)
+{
+	skip_unless(on_simulator(), "only the simulator starts slowly enough to be caught at it");
+	rig_start(.args = "--pool 1x1M", .simulator = "--delay=cuInit=300");
+	gpujob *client = client_new("elsewhere");
+	gpujob_memory *early = region_new(client, WORDS * 4),
+		      *old = words_on(client, 1, GPUJOB_SCRATCH, 20 * MIB);
+	require(kill(worker_pid(), SIGKILL) == 0);
+	eventually(status_number("devices.0.restarts") == 1 &&
+		   json_integer_value(status("devices.0.worker_pid")));
+	worker_pause();
+
+	gpujob_memory_free(old);
+	eventually(status_number("devices.1.buffer_bytes") == 0);
+	gpujob_memory_free(region_new(client, MIB));
+	eventually(status_number("pools.0.ready") == 1);
+	require_eq(status_number("pools.0.taken"), 1);
+	gpujob_memory *late = region_new(client, MIB);
+	gpujob_queue *queue = queue_on(client, 1);
+	fill_words(queue, 0, words(late, 0, WORDS), 7);
+	finish(queue);
+	ok(gpujob_buffer_name(words_on(client, 1, GPUJOB_DURABLE, WORDS), "pedestal", 0, &err));
+	require_service(client_new("indifferent"));
+	require_text(json_string_value(status("devices.0.state")), "starting");
+
+	/* The new worker gets to know what it was spared before a job names it. */
+	worker_resume();
+	queue = queue_on(client, 0);
+	copy(queue, 0, gpujob_all(early), words(late, 0, WORDS));
+	finish(queue);
+	require_each((const uint32_t *)gpujob_data(early), WORDS, 7);
+}
+
 SystemTest(recovery, handles_of_an_earlier_daemon_are_recognised_as_old)
 {
 	daemon_start();
