@@ -29,7 +29,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq)
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
+pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd>=247)
 
 set(gpujob_kernel_includes ${PROJECT_SOURCE_DIR})
 include(cmake/Cuda.cmake)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdbool.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -108,8 +109,13 @@ static int make_listeners(const char *path, struct listeners *listeners, struct 
 
 int listeners_open(const char **path, struct listeners *listeners, struct error *err)
 {
-	int passed = sd_listen_fds(true);
-	if (passed <= 0)
+	/* The environment stays, as other threads are reading it. Its LISTEN_PID keeps children off the
+	 * sockets. */
+	int passed = sd_listen_fds(false);
+	if (passed < 0)
+		return fail(err, passed, "cannot take the sockets that LISTEN_FDS names: %s",
+			    strerror(-passed));
+	if (passed == 0)
 		return make_listeners(*path, listeners, err);
 
 	*listeners = (struct listeners){ -1, -1, -1 };

@@ -44,6 +44,10 @@ static int send_status(sd_event_source *timer, uint64_t time, void *data)
 {
 	char line[ERROR_MESSAGE_SIZE + 128];
 	status_line(line, sizeof line, watchdog_interval != 0); /* without a tick, a rate would go stale */
+	/* systemd takes one line of UTF-8, and a driver's words need not be that. */
+	for (char *byte = line; *byte; byte++)
+		if (*byte < ' ' || *byte > '~')
+			*byte = '?';
 	service_notify("STATUS=%s", line);
 	status_sent_ns = clock_now();
 	status_due = false;

@@ -167,6 +167,12 @@ def test_sockets_that_clients_would_not_find_are_refused(service):
     assert "ListenSequentialPacket=PATH.link" in service.log.read_text()
 
 
+def test_sockets_that_were_promised_and_not_passed_are_not_replaced_by_others(service):
+    service.start("--pool", "none", launcher=["sh", "-c", 'LISTEN_PID=$$ LISTEN_FDS=200 exec "$@"', "sh"])
+    assert service.process.wait(30) == 1
+    assert "cannot take the sockets that LISTEN_FDS names" in service.log.read_text()
+
+
 def test_the_watchdog_is_fed_through_a_hung_worker(service):
     service.start("--pool", "none", "--deadline", "0.2", WATCHDOG_USEC="300000")
     service.expect("STATUS=1 of 1 cpu device up, 0 clients, 0 jobs/s")
