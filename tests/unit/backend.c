@@ -158,6 +158,31 @@ Test(backend, kernels_take_whole_regions)
 	rig_close();
 }
 
+/* On the CPU, this is written past the cache. */
+Test(backend, a_large_fill_repeats_an_odd_pattern_from_an_odd_address)
+{
+	enum { START = 5, ITEM = 7, SIZE = (5 << 20) * ITEM };
+	if (rig_backend() != &cpu_backend)
+		cr_skip_test("only the CPU back end fills large ranges differently");
+	rig_open(2);
+	struct error err;
+	struct memory region;
+	cr_assert_eq(rig_region(&region, START + SIZE + 1, &err), 0, "%s", err.message);
+	struct task task = { .kind = TASK_FILL,
+			     .operand_count = 1,
+			     .operands = { { &region, START, SIZE, KERNEL_WRITE } },
+			     .box.run = SIZE,
+			     .pattern_size = ITEM,
+			     .pattern = "pattern" };
+	cr_assert_eq(rig_run(&task, &err), 0, "%s", err.message);
+	const char *filled = (char *)region.host + START;
+	cr_expect_eq(memcmp(filled - 1, "\0pattern", 1 + ITEM), 0);
+	cr_expect_eq(memcmp(filled, filled + ITEM, SIZE - ITEM), 0);
+	cr_expect_eq(filled[SIZE], 0);
+	rig_region_free(&region);
+	rig_close();
+}
+
 Test(backend, pitches_may_exceed_32_bits)
 {
 	if (rig_backend() == &cuda_backend && !getenv("GPUJOB_CUDASIM"))

@@ -17,6 +17,7 @@ enum {
 	LOOK_AHEAD = 1024,
 	BEYOND_L2 = 1 << 20, /* bytes that a task writes */
 	BEYOND_L3 = 16 << 20,
+	FILL_BEYOND_L3 = 2 * BEYOND_L3, /* it has no source to share the cache with */
 	FILL_BLOCK = 16384, /* long enough for memcpy to reach full speed, short enough for the L1 cache */
 };
 
@@ -26,7 +27,7 @@ struct rows {
 	const unsigned char *from;
 	uint64_t to_pitch, from_pitch;
 	uint64_t run, count;
-	uint64_t period; /* of a fill: how many bytes `from` holds */
+	uint64_t period; /* of a fill: `from` holds this many bytes, and a line more */
 };
 
 typedef void rows_writer(struct rows rows);
@@ -126,35 +127,56 @@ static void set_rows(struct rows rows)
 }
 
 /* Not by memcpy, which for a block of this size is several times slower at some alignments. */
-static void repeat_rows(struct rows rows)
+static void copy_lines(struct rows rows)
 {
-	for (uint64_t i = 0; i < rows.count; i++) {
-		for (uint64_t done = 0; done < rows.run; done += rows.period) {
-			unsigned char *to = rows.to + i * rows.to_pitch + done;
-			uint64_t size = MIN(rows.run - done, rows.period), at = 0;
-			for (; at + LINE <= size; at += LINE)
-				memcpy(to + at, rows.from + at, LINE);
-			memcpy(to + at, rows.from + at, size - at);
-		}
+	for (uint64_t i = 0; i < rows.count; i++)
+		for (uint64_t at = 0; at < rows.run; at += LINE)
+			memcpy(rows.to + i * rows.to_pitch + at, rows.from + at, LINE);
+}
+
+/* Each run is periods, the last of them cut short. `write` is given their whole cache lines, as rows. */
+KERNEL_INLINE void repeat_by(struct rows rows, rows_writer *write)
+{
+	for (uint64_t i = 0; i < rows.count; i++, rows.to += rows.to_pitch) {
+		uint64_t head = MIN(-(uintptr_t)rows.to % LINE, rows.run);
+		struct rows body = { rows.to + head, rows.from + head, rows.period, .run = rows.period,
+				     .count = (rows.run - head) / rows.period };
+		uint64_t rest = (rows.run - head) % rows.period;
+		struct rows last = { body.to + body.count * rows.period, body.from, .run = rest - rest % LINE,
+				     .count = 1 };
+		memcpy(rows.to, rows.from, head);
+		write(body);
+		write(last);
+		memcpy(last.to + last.run, last.from + last.run, rest % LINE);
 	}
 }
 
+static void repeat_rows(struct rows rows)
+{
+	repeat_by(rows, copy_lines);
+}
+
+static void repeat_streaming(struct rows rows)
+{
+	repeat_by(rows, stream_rows);
+}
+
 #ifdef __x86_64__
-/* For a pattern that repeats within a word. This is the instruction behind a long memset. */
+/* For rows with no gaps, of a pattern that repeats within a word. This is the instruction behind memset. */
 static void store_words(struct rows rows)
 {
-	uint64_t word, rest = rows.run % sizeof word;
+	uint64_t word, words = rows.count * rows.run / sizeof word;
 	memcpy(&word, rows.from, sizeof word);
-	for (uint64_t i = 0; i < rows.count; i++) {
-		unsigned char *to = rows.to + i * rows.to_pitch;
-		uint64_t words = rows.run / sizeof word;
-		__asm__ volatile("rep stosq" : "+D"(to), "+c"(words) : "a"(word) : "memory");
-		memcpy(to, &word, rest);
-	}
+	__asm__ volatile("rep stosq" : "+D"(rows.to), "+c"(words) : "a"(word) : "memory");
 }
 #else
-#define store_words repeat_rows
+#define store_words copy_lines
 #endif
+
+static void repeat_words(struct rows rows)
+{
+	repeat_by(rows, store_words);
+}
 
 /* Writes the runs at the given points of a box of rank 1 or more, whose first run is `origin`. */
 static void walk(const struct box *box, struct rows origin, struct kernel_range points, rows_writer *write)
@@ -223,10 +245,20 @@ void copy_share(const struct task *task, struct kernel_share share)
 	write_share(task, origin, share, copier_for(&task->box));
 }
 
+static rows_writer *filler_for(const struct task *task)
+{
+	const struct box *box = &task->box;
+	if (box->run <= FILL_BLOCK)
+		return copy_rows;
+	if (sizeof(uint64_t) % task->pattern_size == 0)
+		return repeat_words;
+	return box->run * box_points(box, box->rank) >= FILL_BEYOND_L3 ? repeat_streaming : repeat_rows;
+}
+
 /* A fill is a copy from one block of repeated patterns. */
 void fill_share(const struct task *task, struct kernel_share share)
 {
-	_Alignas(LINE) unsigned char block[FILL_BLOCK];
+	_Alignas(LINE) unsigned char block[FILL_BLOCK + LINE];
 	uint64_t run = task->box.run, size = task->pattern_size;
 	struct rows origin = { .to = operand_on_device(&task->operands[TASK_TO]), .from = task->pattern };
 	if (run > 64 && pattern_repeats_every(task, 1)) {
@@ -238,8 +270,7 @@ void fill_share(const struct task *task, struct kernel_share share)
 	origin.period = run <= FILL_BLOCK ? run : FILL_BLOCK - FILL_BLOCK % (64 * size);
 	origin.from = block;
 	memcpy(block, task->pattern, size);
-	for (; size < origin.period; size *= 2)
-		memcpy(block + size, block, origin.period - size < size ? origin.period - size : size);
-	rows_writer *repeat = sizeof(uint64_t) % task->pattern_size ? repeat_rows : store_words;
-	write_share(task, origin, share, run <= FILL_BLOCK ? copy_rows : repeat);
+	for (uint64_t needed = MIN(origin.period + LINE, run); size < needed; size *= 2)
+		memcpy(block + size, block, MIN(needed - size, size));
+	write_share(task, origin, share, filler_for(task));
 }
