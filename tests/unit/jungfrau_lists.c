@@ -36,6 +36,30 @@ JungfrauTest(sparse, lists_frames_of_any_size_with_any_options)
 	}
 }
 
+/* The values are every half around a small threshold, and every float around a large one. */
+JungfrauTest(sparse, lists_the_values_that_round_to_the_threshold)
+{
+	enum { PIXELS = 64 };
+	static const uint32_t thresholds[] = {
+		1, 2, 3, (1 << 23) - 1, 1 << 23, (1 << 24) + 1, INT32_MAX - 1, INT32_MAX
+	};
+	for (size_t i = 0; i < COUNT(thresholds); i++) {
+		struct kernel_call call = conversion_call(1, PIXELS, 1);
+		float *table = call.args[CONVERT_TABLE].data;
+		for (int at = 0; at < PIXELS; at++) {
+			((uint16_t *)call.args[CONVERT_RAW].data)[at] = 1;
+			table[at] = 0;
+			table[3 * PIXELS + at] =
+				thresholds[i] < PIXELS
+					? (float)at / 2
+					: float_of(bits_of((float)thresholds[i]) + at - PIXELS / 2);
+		}
+		call.dims[LIST_DIM_CAPACITY] = PIXELS;
+		call.args[SPARSE_THRESHOLD].integer = thresholds[i];
+		trial("jungfrau.sparse", call, model_sparse, I32);
+	}
+}
+
 JungfrauTest(sparse, vetoes_frames_with_too_few_pixels)
 {
 	enum { FRAMES = 12, PIXELS = 7000 };

@@ -21,7 +21,7 @@ enum { STRIP = 512 }; /* pixels whose constants fit in a first-level cache, besi
 struct cursor {
 	struct conversion job; /* its arrays start at the block */
 	char *out;
-	int32_t threshold;
+	struct threshold threshold;
 	const float *rows[TABLE_ROWS]; /* of the table, at the block */
 	struct tally tally;
 	simd_wrapping quick_total;
@@ -63,10 +63,12 @@ KERNEL_INLINE simd_i32 scan_lanes(struct cursor *at, size_t first, struct work w
 		return simd_bits(value); /* any NaN will do until the sum is written */
 	if (work.in_range && words == WORDS_ORDINARY)
 		return simd_round(value);
+	if (work.sink == SINK_LIT)
+		return words == WORDS_ANY
+			       ? pixel_output(&pixels, value, job, OUTPUT_I32) > at->threshold.count - 1
+			       : value >= at->threshold.value;
 	return pixel_output(&pixels, value, job,
-			    work.sink == SINK_ADDED ? OUTPUT_F32
-			    : work.sink == SINK_LIT ? OUTPUT_I32
-						    : (enum output)work.sink);
+			    work.sink == SINK_ADDED ? OUTPUT_F32 : (enum output)work.sink);
 }
 
 /* Fills a register of output. Returns its bits for SINK_LIT. */
@@ -74,7 +76,7 @@ KERNEL_INLINE uint32_t scan_register(struct cursor *at, size_t first, struct wor
 {
 	simd_i32 result = scan_lanes(at, first, work, words);
 	if (work.sink == SINK_LIT)
-		return simd_mask_bits(result > at->threshold - 1) << first;
+		return simd_mask_bits(result) << first;
 	char *out = at->out + sink_size(work.sink, first);
 	if (work.sink == SINK_I16)
 		result = simd_narrow(result, scan_lanes(at, first + SIMD_LANES, work, words));
@@ -101,7 +103,10 @@ KERNEL_INLINE void scan_block(struct cursor *at, ptrdiff_t ahead, struct work wo
 {
 	size_t step = work.sink == SINK_I16 ? 2 * SIMD_LANES : SIMD_LANES;
 	uint32_t lit = 0;
-	simd_prefetch_once(at->job.raw + ahead);
+	if (work.sink == SINK_LIT) /* some blocks will be read again */
+		__builtin_prefetch(at->job.raw + ahead);
+	else
+		simd_prefetch_once(at->job.raw + ahead);
 #pragma GCC unroll 6
 	for (int r = 0; r < TABLE_ROWS; r++) {
 		at->rows[r] = at->job.table + r * at->job.pixels;
@@ -216,6 +221,8 @@ static bool scan_whole(const struct conversion *job, const struct span *span, st
 	case SINK_ADDED:
 		return scan_to(job, span, totals, SINK_ADDED);
 	case SINK_LIT:
+		if (!job->track && !job->plain)
+			return scan_blocks(job, span, totals, (struct work){ SINK_LIT, .count = true });
 		return scan_blocks(job, span, totals,
 				   (struct work){ SINK_LIT, job->track, .count = true, job->plain });
 	default:

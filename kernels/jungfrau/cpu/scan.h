@@ -19,6 +19,11 @@ enum sink {
 	SINK_STAGES,
 };
 
+struct threshold {
+	int32_t count;
+	float value; /* the least that is rounded to that count */
+};
+
 /* Up to a tile of one frame's pixels. */
 struct span {
 	uint64_t frame, first, count;
@@ -26,7 +31,7 @@ struct span {
 	void *out;       /* for the first pixel */
 	bool stream;     /* `out` starts a cache line and will not be read soon */
 	ptrdiff_t ahead; /* from these words to those that will be scanned next */
-	int32_t threshold;
+	struct threshold threshold;
 };
 
 /* Statistics that have not yet been added to a frame's row. */

@@ -5,19 +5,31 @@
 #include <assert.h>
 #include <stdalign.h>
 
+enum { AHEAD = 1024 }; /* pixels */
+
 static_assert((int)BLOCK == LIST_WORD_BITS, "a block has one word of bits");
+
+/* Ties are rounded to even, and only a saturated word counts as INT32_MAX. */
+static struct threshold threshold_of(int32_t count)
+{
+	double tie = count - 0.5;
+	float value = (float)tie;
+	if (value < tie || (value == tie && count % 2))
+		value = nextafterf(value, INFINITY);
+	return (struct threshold){ count, count == INT32_MAX ? NAN : value };
+}
 
 static void find(const struct kernel_call *call, const struct conversion *job, struct ticket ticket,
 		 struct kernel_range pixels)
 {
 	struct totals totals = NO_TOTALS;
+	struct threshold threshold = threshold_of(sparse_threshold(call));
 	uint32_t lit = 0;
 	for (uint64_t first = pixels.begin; first < pixels.end; first += TILE) {
 		size_t count = least(TILE, pixels.end - first);
 		uint32_t *words = list_bits(call) + first / BLOCK;
 		scan(job,
-		     &(struct span){ ticket.frame, first, count, SINK_LIT, words, .ahead = TILE,
-				     sparse_threshold(call) },
+		     &(struct span){ ticket.frame, first, count, SINK_LIT, words, .ahead = AHEAD, threshold },
 		     &totals);
 		for (size_t i = 0; i * BLOCK < count; i++)
 			lit += __builtin_popcount(words[i]);
@@ -37,13 +49,14 @@ static void list(const struct kernel_call *call, struct conversion job, struct t
 	job.stages = NULL;
 	job.sigmas = 0; /* the pedestals have moved already */
 	for (uint64_t first = pixels.begin; first < pixels.end && row < capacity;) {
-		uint64_t end = first;
+		while (first + SIMD_LANES * BLOCK < pixels.end &&
+		       !simd_any_bit((simd_words)simd_load_i32(words + first / BLOCK)))
+			first += SIMD_LANES * BLOCK;
+		while (first + BLOCK < pixels.end && !words[first / BLOCK])
+			first += BLOCK;
+		uint64_t end = first + BLOCK;
 		while (end < pixels.end && end - first < TILE && words[end / BLOCK])
 			end += BLOCK;
-		if (end == first) {
-			first += BLOCK;
-			continue;
-		}
 		scan(&job,
 		     &(struct span){ ticket.frame, first, least(end, pixels.end) - first, SINK_I32,
 				     .out = counts },
