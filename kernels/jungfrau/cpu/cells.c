@@ -35,8 +35,8 @@ void round_run(void *out, const float *values, size_t count, enum output type, b
 }
 
 /* Pixels that are all at the same kind of place. */
-static void expand_alike(char *out, struct expansion how, const char *pixels, size_t count, struct place y,
-			 struct place x)
+KERNEL_INLINE void expand_alike(char *out, struct expansion how, const char *pixels, size_t count,
+				struct place y, struct place x)
 {
 	if (x.seam || y.seam)
 		for (size_t i = 0; i < count; i++)
@@ -48,7 +48,8 @@ static void expand_alike(char *out, struct expansion how, const char *pixels, si
 		memcpy(out, pixels, count * output_size(how.to));
 }
 
-void expand_run(void *out, struct expansion how, const void *pixels, struct place y, int begin, int end)
+KERNEL_INLINE void expand_cells(void *out, struct expansion how, const void *pixels, struct place y,
+				int begin, int end)
 {
 	for (int cell = begin; cell < end;) {
 		struct place x = place_of_cell(cell, MODULE_COLUMNS);
@@ -59,6 +60,16 @@ void expand_run(void *out, struct expansion how, const void *pixels, struct plac
 			     (const char *)pixels + x.pixel * output_size(how.from), count, y, x);
 		cell += (int)count;
 	}
+}
+
+void expand_run(void *out, struct expansion how, const void *pixels, struct place y, int begin, int end)
+{
+	/* Nearly all rows are like this, and their seams are then a few instructions each. */
+	if (y.seam || how.gaps != GAPS_SPLIT)
+		expand_cells(out, how, pixels, y, begin, end);
+	else
+		expand_cells(out, (struct expansion){ how.from, how.to, GAPS_SPLIT, how.plain }, pixels,
+			     (struct place){ .pixel = y.pixel }, begin, end);
 }
 
 void stream_bytes(void *to, const void *from, size_t size)
