@@ -144,6 +144,15 @@ KERNEL_INLINE void put_in_order(uint32_t *sums)
 		memcpy(sums + i * QUAD, paired[i % 2][i / 2], sizeof paired[0][0]);
 }
 
+static void begin_run(struct run *run, size_t count)
+{
+	count = (count + WORDS - 1) / WORDS * WORDS;
+	memset(run->readings, 0, count * sizeof *run->readings);
+	memset(run->squares, 0, count * sizeof *run->squares);
+	memset(run->wrong, 0, count * sizeof *run->wrong);
+	run->frames = 0;
+}
+
 static void end_run(struct run *restrict run, uint64_t *restrict readings, uint64_t *restrict squares,
 		    size_t count)
 {
@@ -155,11 +164,7 @@ static void end_run(struct run *restrict run, uint64_t *restrict readings, uint6
 		add_to_sums(&readings[i], &squares[i], run->frames - (run->readings[i] >> RUN_COUNT_SHIFT),
 			    run->readings[i] % (1 << RUN_COUNT_SHIFT), run->squares[i],
 			    run->wrong[i] > WORD_ADC);
-	count = (count + WORDS - 1) / WORDS * WORDS;
-	memset(run->readings, 0, count * sizeof *run->readings);
-	memset(run->squares, 0, count * sizeof *run->squares);
-	memset(run->wrong, 0, count * sizeof *run->wrong);
-	run->frames = 0;
+	begin_run(run, count);
 }
 
 static void add_tile(const struct kernel_call *call, uint64_t first, struct run *run)
@@ -185,8 +190,9 @@ static void add_tile(const struct kernel_call *call, uint64_t first, struct run 
 
 static void add_share(const struct kernel_call *call, struct kernel_share share)
 {
-	struct run run = { 0 };
+	struct run run;
 	struct kernel_range part = kernel_part(share, call->dims[JUNGFRAU_PIXELS], TILE);
+	begin_run(&run, least(TILE, part.end - part.begin));
 	for (uint64_t first = part.begin; first < part.end; first += TILE)
 		add_tile(call, first, &run);
 	part = kernel_part(share, call->dims[JUNGFRAU_FRAMES], 1);
