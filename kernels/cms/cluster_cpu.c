@@ -24,20 +24,45 @@ static uint32_t merge_around(const struct run *run, uint32_t pixel, uint32_t wor
 	return root;
 }
 
-/* Nearly every digi touches one cluster or none, and takes no branch to tell which. */
-KERNEL_INLINE void draw(const struct run *run, uint32_t pixel, uint32_t word)
+/* Counted from the run's beginning, an old mark is negative, and very high if taken as unsigned. */
+struct extremes {
+	uint32_t lowest;
+	int32_t highest;
+};
+
+KERNEL_INLINE struct extremes marks_around(const struct run *run, uint32_t pixel, struct extremes all)
 {
-	/* Counted from the run's beginning, an old mark is negative, and very high if taken as unsigned. */
-	uint32_t lowest = word - run->begin;
-	int32_t highest = -1;
+#if SIMD_BYTES > 16
+	/* The marks are loaded one by one, since a wider load would wait for the store of the digi before. */
+	__m128i low = _mm_set1_epi32((int)all.lowest), high = _mm_set1_epi32(all.highest);
+	for (uint32_t n = 0; n < NEIGHBOURS; n += 3) {
+		const int *row = (const int *)run->image + neighbour(pixel, n);
+		__m128i marks =
+			_mm_insert_epi32(_mm_insert_epi32(_mm_cvtsi32_si128(row[0]), row[1], 1), row[2], 2);
+		marks = _mm_sub_epi32(marks, _mm_set1_epi32((int)run->begin + 1));
+		low = _mm_min_epu32(low, marks);
+		high = _mm_max_epi32(high, marks);
+	}
+	low = _mm_min_epu32(_mm_min_epu32(low, _mm_srli_si128(low, 4)), _mm_srli_si128(low, 8));
+	high = _mm_max_epi32(_mm_max_epi32(high, _mm_srli_si128(high, 4)), _mm_srli_si128(high, 8));
+	return (struct extremes){ (uint32_t)_mm_cvtsi128_si32(low), _mm_cvtsi128_si32(high) };
+#else
 #pragma GCC unroll 9
 	for (uint32_t n = 0; n < NEIGHBOURS; n++) {
 		uint32_t mark = run->image[neighbour(pixel, n)] - 1 - run->begin;
-		lowest = mark < lowest ? mark : lowest;
-		highest = (int32_t)mark > highest ? (int32_t)mark : highest;
+		all.lowest = mark < all.lowest ? mark : all.lowest;
+		all.highest = (int32_t)mark > all.highest ? (int32_t)mark : all.highest;
 	}
-	uint32_t joined = run->begin + lowest;
-	if (highest > (int32_t)lowest)
+	return all;
+#endif
+}
+
+/* Nearly every digi touches one cluster or none, and takes no branch to tell which. */
+KERNEL_INLINE void draw(const struct run *run, uint32_t pixel, uint32_t word)
+{
+	struct extremes marks = marks_around(run, pixel, (struct extremes){ word - run->begin, -1 });
+	uint32_t joined = run->begin + marks.lowest;
+	if (marks.highest > (int32_t)marks.lowest)
 		joined = merge_around(run, pixel, joined);
 	run->parent[word] = joined;
 	run->image[pixel] = joined + 1;

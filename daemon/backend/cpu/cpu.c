@@ -174,15 +174,19 @@ static void bind_call(struct task *task)
 	task->call.workspace = cpu.workspace;
 }
 
+static uint64_t bytes_of(const struct task *task)
+{
+	if (task->kind != TASK_KERNEL)
+		return task->box.run * box_points(&task->box, task->box.rank);
+	uint64_t bytes = kernel_workspace(task->kernel, &task->call);
+	for (unsigned i = 0; i < task->operand_count; i++)
+		bytes += task->operands[i].memory ? task->operands[i].size : 0;
+	return bytes;
+}
+
 static unsigned shares_for(const struct task *task)
 {
-	uint64_t bytes = 0;
-	if (task->kind != TASK_KERNEL)
-		bytes = task->box.run * box_points(&task->box, task->box.rank);
-	else
-		for (unsigned i = 0; i < task->operand_count; i++)
-			bytes += task->operands[i].memory ? task->operands[i].size : 0;
-	uint64_t shares = bytes / MIN_SHARE_BYTES;
+	uint64_t shares = cpu.config.threads > 1 ? bytes_of(task) / MIN_SHARE_BYTES : 1;
 	if (shares > cpu.config.threads)
 		return cpu.config.threads;
 	return shares ? (unsigned)shares : 1;
