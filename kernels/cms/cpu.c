@@ -152,7 +152,9 @@ static void write_records(const struct kernel_call *call, struct kernel_range pa
 {
 	const struct cms_tile *tiles = call->workspace;
 	uint64_t place = 0;
-	for (uint64_t t = 0; t < part.begin; t++)
+	while (part.begin < part.end && !tiles[part.begin].errors)
+		part.begin++;
+	for (uint64_t t = 0; t < part.begin && part.begin < part.end; t++)
 		place += tiles[t].errors;
 	for (uint64_t t = part.begin; t < part.end && place < call->dims[DIGI_RECORDS]; t++)
 		for (size_t group = 0; tiles[t].errors && group < CMS_TILE_GROUPS; group++)
@@ -171,6 +173,9 @@ void KERNEL_CPU(cms_digi)(const struct kernel_call *call, struct kernel_share sh
 		return;
 	}
 	struct cms_tile *tiles = call->workspace;
+	/* Another core may have read these last. One sweep takes them back sooner than a store now and then.
+	 */
+	memset(tiles + part.begin, 0, (part.end - part.begin) * sizeof *tiles);
 	for (uint64_t t = part.begin; t < part.end; t++) {
 		uint64_t left = 2 * call->dims[DIGI_PAIRS] - t * CMS_TILE;
 		tiles[t] = decode_tile(call, t * CMS_TILE, left < CMS_TILE ? left : CMS_TILE);
