@@ -65,6 +65,7 @@ struct load {
 	uint64_t words;
 	uint32_t window;
 	unsigned error_period;
+	double nap_seconds;
 	bool clusters; /* time cms.cluster on the digis, and not cms.digi */
 };
 
@@ -196,7 +197,10 @@ static int compare(struct course *course, gpujob_error *err)
 {
 	const struct bench *bench = course->bench;
 	const struct load *load = &course->load;
-	struct feed feed = { .window = load->window, .submit = submit_event, .context = course };
+	struct feed feed = { .window = load->window,
+			     .nap_seconds = load->nap_seconds,
+			     .submit = submit_event,
+			     .context = course };
 	struct runner runners[] = { { .run = feed_run, .context = &feed },
 				    { .run = bench->gpu ? by_whole_structures : in_process,
 				      .context = course } };
@@ -276,6 +280,7 @@ int bench_cms(const struct bench *bench, gpujob_error *err)
 	static const struct load loads[] = {
 		{ "cms/single", USUAL_WORDS, .window = 1 },
 		{ "cms/pipelined", USUAL_WORDS, .window = EVENTS },
+		{ "cms/napping", USUAL_WORDS, .window = 64, .nap_seconds = 0.0005 },
 		{ "cms/errors", USUAL_WORDS, .window = 1, .error_period = 10 },
 		{ "cms/large", MAX_WORDS, .window = 1 },
 		{ "cms/clusters", USUAL_WORDS, .window = 1, .clusters = true },

@@ -62,6 +62,8 @@ int feed_run(void *context, uint64_t first, uint64_t count, gpujob_error *err)
 			if (rc < 0)
 				return rc;
 		}
+		if (feed->nap_seconds > 0)
+			sleep_until(now_seconds() + feed->nap_seconds);
 		int rc = reap(feed, reaped, err);
 		if (rc < 0)
 			return rc;

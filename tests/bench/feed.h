@@ -5,7 +5,9 @@
 
 struct feed {
 	gpujob_queue *queue;
-	uint32_t window; /* jobs in flight, at most the queue's depth */
+	uint32_t window;    /* jobs in flight, at most the queue's depth */
+	double nap_seconds; /* before each look for completions; the client then leaves its core to the daemon
+			     */
 	/* Submits one job with `number` as its tag. */
 	int (*submit)(void *context, gpujob_queue *queue, uint64_t number, gpujob_error *err);
 	/* Optional: looks at the output of a job that succeeded. */

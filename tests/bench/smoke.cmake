@@ -6,7 +6,7 @@ set(missing roundtrip paced pipelined/ring pipelined/zeromq jungfrau/1 jungfrau/
   jungfrau-zeromq/1 jungfrau-zeromq/32 fairness/empty fairness/jungfrau idle-clients/roundtrip
   idle-clients/pipelined fill/1KiB/4B fill/64KiB/24B polled/query polled/gpuctl)
 list(APPEND missing jungfrau-darks/32 jungfrau-clusters/3x3 jungfrau-fused/track-1 jungfrau-fused/sparse)
-list(APPEND missing cms/single cms/pipelined cms/errors cms/large cms/clusters)
+list(APPEND missing cms/single cms/pipelined cms/napping cms/errors cms/large cms/clusters)
 list(APPEND missing stencil/star7 stencil/cube125 stencil/star7/f32 stencil/unpack)
 list(APPEND missing frames/1MiB frames/4124B jungfrau-clients/8 jungfrau-clients/64 footprint/64-clients)
 if(BACKEND STREQUAL cuda)
