@@ -22,7 +22,10 @@ function(gpujob_install_template template destination component)
 endfunction()
 
 # One folder, because gpuctl looks for the others beside itself.
-install(TARGETS gpujobd gpuctl gpuctl-jungfrau gpujob-bench COMPONENT programs)
+set(installed_programs gpujobd gpuctl gpuctl-jungfrau gpujob-bench)
+install(TARGETS ${installed_programs} COMPONENT programs)
+# CMake would otherwise pad their search path with an empty entry, which means the current folder.
+set_target_properties(${installed_programs} PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
 install(DIRECTORY docs/ TYPE DOC COMPONENT programs)
 
 # Nothing goes to /etc, where it could replace the administrator's settings.
