@@ -48,6 +48,12 @@ int field_counts(struct fields *fields, const char *key, uint64_t *counts, unsig
 /* `shape`, or else `size` in bytes as one axis of items. Returns the rank. */
 uint32_t field_extent(struct fields *fields, uint32_t item_size, uint64_t *shape, unsigned max_rank);
 
+/* For what the daemon wrote, which needs no checks. 0 if it is absent. */
+static inline uint64_t count_at(const json_t *object, const char *key)
+{
+	return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
 json_t *counts_to_json(const uint64_t *counts, unsigned length);
 
 /* A string of the text, in which bytes that are not UTF-8, as after a cut, become '?'. */

@@ -29,11 +29,6 @@ void verdict_print(FILE *out, const struct slot *slot)
 	print_text(out, "}");
 }
 
-static uint64_t count_at(const json_t *json, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(json, key));
-}
-
 static void read_tree(const json_t *json, struct slot *slot)
 {
 	const json_t *results = json_object_get(json, "results");

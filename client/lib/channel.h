@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "client/include/gpujob.h"
-#include "proto/error.h"
+#include "proto/fields.h"
 
 /* Copies an error between the public type and ours, and gives its code. */
 #define pass_on(err, cause) fail(err, (cause).code, "%s", (cause).message)
@@ -30,11 +30,6 @@ int reply_error(const json_t *reply, gpujob_error *err);
 
 /* As text that the caller frees. */
 int reply_text(const json_t *reply, char **text, gpujob_error *err);
-
-static inline uint64_t reply_count(const json_t *reply, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(reply, key));
-}
 
 /* "" if there is none. */
 static inline const char *reply_string(const json_t *reply, const char *key)

@@ -110,8 +110,8 @@ int client_request(gpujob *client, const char *name, json_t *fields, struct exch
 	if (!exchange)
 		exchange = &unwanted;
 	rc = converse(client, name, fields, exchange, err);
-	if (rc < 0 && reply_count(exchange->reply, "handle")) /* made, but its descriptors did not reach us */
-		client_free_handle(client, reply_count(exchange->reply, "handle"));
+	if (rc < 0 && count_at(exchange->reply, "handle")) /* made, but its descriptors did not reach us */
+		client_free_handle(client, count_at(exchange->reply, "handle"));
 	if (rc < 0 || exchange == &unwanted)
 		exchange_end(exchange);
 	return rc;
@@ -158,7 +158,7 @@ static int read_greeting(gpujob *client, gpujob_error *err)
 	json_t *greeting = json_loadb(text, (size_t)got, 0, NULL);
 	const char *token = json_string_value(json_object_get(greeting, "token"));
 	int rc = reply_error(greeting, err);
-	if (rc == 0 && (!token || reply_count(greeting, "protocol") != PROTOCOL_VERSION))
+	if (rc == 0 && (!token || count_at(greeting, "protocol") != PROTOCOL_VERSION))
 		rc = fail(err, -EPROTO,
 			  "the daemon does not speak protocol %d; use the libgpujob that came with it",
 			  PROTOCOL_VERSION);

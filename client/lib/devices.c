@@ -13,8 +13,8 @@ static int measure(gpujob *client, int *device, uint64_t *bytes, gpujob_error *e
 				&asked, err);
 	if (rc < 0)
 		return rc;
-	*device = (int)reply_count(asked.reply, "device");
-	*bytes = reply_count(asked.reply, "memory_free");
+	*device = (int)count_at(asked.reply, "device");
+	*bytes = count_at(asked.reply, "memory_free");
 	exchange_end(&asked);
 	return 0;
 }
@@ -50,16 +50,16 @@ int gpujob_device_properties(gpujob *client, int device, gpujob_properties *out,
 	const json_t *properties = json_object_get(json, "properties");
 	*out = (gpujob_properties){
 		.index = device,
-		.native_handle = (int)reply_count(properties, "native_handle"),
-		.memory_total = reply_count(json, "memory_total"),
-		.multiprocessors = (uint32_t)reply_count(properties, "multiprocessors"),
-		.warp_size = (uint32_t)reply_count(properties, "warp_size"),
-		.shared_memory_per_block = (uint32_t)reply_count(properties, "shared_memory_per_block"),
-		.max_threads = (uint32_t)reply_count(properties, "max_threads"),
-		.max_blocks = (uint32_t)reply_count(properties, "max_blocks"),
-		.vector_bytes = (uint32_t)reply_count(properties, "vector_bytes"),
-		.pipelines = (uint32_t)reply_count(properties, "pipelines"),
-		.row_alignment = (uint32_t)reply_count(properties, "row_alignment"),
+		.native_handle = (int)count_at(properties, "native_handle"),
+		.memory_total = count_at(json, "memory_total"),
+		.multiprocessors = (uint32_t)count_at(properties, "multiprocessors"),
+		.warp_size = (uint32_t)count_at(properties, "warp_size"),
+		.shared_memory_per_block = (uint32_t)count_at(properties, "shared_memory_per_block"),
+		.max_threads = (uint32_t)count_at(properties, "max_threads"),
+		.max_blocks = (uint32_t)count_at(properties, "max_blocks"),
+		.vector_bytes = (uint32_t)count_at(properties, "vector_bytes"),
+		.pipelines = (uint32_t)count_at(properties, "pipelines"),
+		.row_alignment = (uint32_t)count_at(properties, "row_alignment"),
 	};
 	snprintf(out->name, sizeof out->name, "%s", reply_string(json, "name"));
 	snprintf(out->backend, sizeof out->backend, "%s", reply_string(json, "backend"));

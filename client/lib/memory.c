@@ -26,14 +26,14 @@ static void read_description(gpujob_memory *memory, const json_t *reply)
 	const json_t *shape = json_object_get(reply, "shape");
 	const json_t *pitch = json_object_get(reply, "pitch");
 	gpujob_view *view = &memory->view;
-	view->handle = reply_count(reply, "handle");
-	view->home = json_object_get(reply, "device") ? (uint32_t)reply_count(reply, "device") + 1 : 0;
-	view->item_size = (uint32_t)reply_count(reply, "item_size");
+	view->handle = count_at(reply, "handle");
+	view->home = json_object_get(reply, "device") ? (uint32_t)count_at(reply, "device") + 1 : 0;
+	view->item_size = (uint32_t)count_at(reply, "item_size");
 	for (; view->rank < json_array_size(shape) && view->rank < GPUJOB_MAX_RANK; view->rank++) {
 		view->shape[view->rank] = (uint64_t)json_integer_value(json_array_get(shape, view->rank));
 		view->pitch[view->rank] = (uint64_t)json_integer_value(json_array_get(pitch, view->rank));
 	}
-	memory->size = reply_count(reply, "size");
+	memory->size = count_at(reply, "size");
 	memory->mapped = json_is_true(json_object_get(reply, "mapped"));
 	snprintf(memory->type, sizeof memory->type, "%s", reply_string(reply, "type"));
 }

@@ -128,7 +128,7 @@ static bool handle_reply(struct pump *pump, json_t *message)
 		goes_on = !json_object_get(message, "event") &&
 			  (why.code == -ESHUTDOWN || why.code == -EIO || why.code == -EPERM);
 	} else {
-		confirm(pump, reply_count(message, "submitted"));
+		confirm(pump, count_at(message, "submitted"));
 	}
 	json_decref(message);
 	return goes_on;

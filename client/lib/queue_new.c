@@ -40,9 +40,9 @@ static int request_queue(gpujob_queue *queue, int device, const gpujob_queue_opt
 	int rc = client_request(queue->client, "queue", fields, &made, err);
 	if (rc < 0)
 		return rc;
-	queue->handle = reply_count(made.reply, "handle");
-	queue->depth = (uint32_t)reply_count(made.reply, "depth");
-	queue->device = (int)reply_count(made.reply, "device");
+	queue->handle = count_at(made.reply, "handle");
+	queue->depth = (uint32_t)count_at(made.reply, "depth");
+	queue->device = (int)count_at(made.reply, "device");
 	rc = attach_ring(queue, &made.fds, err);
 	exchange_end(&made);
 	if (rc < 0)

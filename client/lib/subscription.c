@@ -58,10 +58,10 @@ int gpujob_subscribe(gpujob *client, const char *name, enum gpujob_role role, gp
 
 	gpujob_subscription mapped = {
 		.client = client,
-		.handle = reply_count(made.reply, "handle"),
+		.handle = count_at(made.reply, "handle"),
 		.role = role,
-		.depth = (uint32_t)reply_count(made.reply, "depth"),
-		.region_size = reply_count(made.reply, "size"),
+		.depth = (uint32_t)count_at(made.reply, "depth"),
+		.region_size = count_at(made.reply, "size"),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
 	void *ring = NULL;

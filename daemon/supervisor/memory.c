@@ -176,12 +176,12 @@ static int deliver_buffer(struct object *buffer, json_t *reply, struct error *er
 	return 0;
 }
 
-static void destroy_buffer(struct object *buffer)
+void buffer_destroy(struct object *buffer)
 {
 	device_measure(&devices[buffer->spec.device]);
 }
 
-static const struct object_ops buffer_ops = { .deliver = deliver_buffer, .destroy = destroy_buffer };
+static const struct object_ops buffer_ops = { .deliver = deliver_buffer, .destroy = buffer_destroy };
 
 static enum keep read_keep(struct fields *fields)
 {

@@ -7,6 +7,7 @@
 int region_new_pooled(uint64_t capacity, struct object **out, struct error *err);
 
 void buffer_to_json(const struct object *buffer, json_t *json);
+void buffer_destroy(struct object *buffer);
 
 /* The worker has died: decides which copy in the buffer's mirror is the committed one. */
 void buffer_settle_mirror(const struct object *buffer);

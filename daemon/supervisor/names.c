@@ -82,12 +82,7 @@ static int take_name(struct object *buffer, json_t *reply, struct error *err)
 	return 0;
 }
 
-static void destroy_named(struct object *buffer)
-{
-	device_measure(&devices[buffer->spec.device]);
-}
-
-static const struct object_ops named_ops = { .deliver = take_name, .destroy = destroy_named };
+static const struct object_ops named_ops = { .deliver = take_name, .destroy = buffer_destroy };
 
 static int refuse_foreign(struct request *request, const struct object *buffer)
 {

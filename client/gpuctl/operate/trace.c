@@ -7,6 +7,7 @@
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/text.h"
 #include "proto/clock.h"
+#include "proto/fields.h"
 #include "proto/minmax.h"
 #include "proto/protocol.h"
 
@@ -40,11 +41,6 @@ struct trace {
 	uint64_t lanes_named[PROTOCOL_MAX_DEVICES];
 	uint64_t tasks, missed;
 };
-
-static uint64_t count_at(const json_t *object, const char *key)
-{
-	return (uint64_t)json_integer_value(json_object_get(object, key));
-}
 
 /* The caller frees it. */
 static char *quoted(const char *text)
