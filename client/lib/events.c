@@ -104,7 +104,8 @@ static int submit_wait_in_client(gpujob_queue *queue, uint64_t tag, gpujob_queue
 	if (!mark)
 		return fail(err, -ENOMEM, "no memory for a wait");
 	*mark = (struct mark){ queue_ref(target), count };
-	return tasks_submit(queue, tag, await_mark, drop_mark, mark, err);
+	return tasks_submit(queue, tag, (struct task_kind){ await_mark, drop_mark, .early = true }, mark,
+			    err);
 }
 
 int queue_submit_wait(gpujob_queue *queue, uint64_t tag, gpujob_queue *target, uint64_t count,

@@ -187,7 +187,8 @@ int peer_copy(gpujob_queue *queue, uint64_t tag, const gpujob_view *to, const gp
 	*crossing = plan;
 	crossing->to_memory = memory_retain_handle(queue->client, to->handle);
 	crossing->from_memory = memory_retain_handle(queue->client, from->handle);
-	return tasks_submit(queue, tag, cross, drop_crossing, crossing, err);
+	return tasks_submit(queue, tag, (struct task_kind){ .run = cross, .drop = drop_crossing }, crossing,
+			    err);
 }
 
 void ferry_unload(struct ferry *ferry)

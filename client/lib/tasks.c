@@ -10,8 +10,7 @@ enum { DEFERRED_DEPTH = 2048 };
 struct task {
 	STAILQ_ENTRY(task) link;
 	uint64_t number;
-	gpujob_task *run;
-	void (*drop)(void *argument);
+	struct task_kind kind;
 	void *argument;
 };
 
@@ -29,10 +28,10 @@ static void run_task(struct tasks *tasks, const struct task *task)
 {
 	gpujob_queue *queue = tasks->queue;
 	gpujob_error verdict = { .message = "the host task failed" };
-	bool due = queue_await(queue, task->number, NEVER, NULL) == 0;
-	verdict.code = due ? task->run(task->argument, &verdict) : -ECANCELED;
-	if (task->drop)
-		task->drop(task->argument);
+	bool due = task->kind.early || queue_await(queue, task->number, NEVER, NULL) == 0;
+	verdict.code = due ? task->kind.run(task->argument, &verdict) : -ECANCELED;
+	if (task->kind.drop)
+		task->kind.drop(task->argument);
 
 	pthread_mutex_lock(&tasks->lock);
 	tasks->verdicts[task->number % queue->depth] = verdict.code < 0 ? verdict : (gpujob_error){ 0 };
@@ -79,8 +78,7 @@ static int tasks_start(gpujob_queue *queue, gpujob_error *err)
 	return rc;
 }
 
-int tasks_submit(gpujob_queue *queue, uint64_t tag, gpujob_task *run, void (*drop)(void *), void *argument,
-		 gpujob_error *err)
+int tasks_submit(gpujob_queue *queue, uint64_t tag, struct task_kind kind, void *argument, gpujob_error *err)
 {
 	struct job *job;
 	struct task *task = malloc(sizeof *task);
@@ -90,13 +88,13 @@ int tasks_submit(gpujob_queue *queue, uint64_t tag, gpujob_task *run, void (*dro
 		pthread_mutex_unlock(&queue->submit_lock);
 	if (rc < 0) {
 		free(task);
-		if (drop)
-			drop(argument);
+		if (kind.drop)
+			kind.drop(argument);
 		return rc;
 	}
 
 	struct tasks *tasks = queue->tasks;
-	*task = (struct task){ .number = queue->submitted, .run = run, .drop = drop, .argument = argument };
+	*task = (struct task){ .number = queue->submitted, .kind = kind, .argument = argument };
 	queue_publish(queue); /* first, so that the task sees itself in the queue */
 	pthread_mutex_lock(&tasks->lock);
 	STAILQ_INSERT_TAIL(&tasks->pending, task, link);
@@ -132,7 +130,7 @@ void tasks_stop(struct tasks *tasks)
 
 int gpujob_host_task(gpujob_queue *queue, uint64_t tag, gpujob_task *task, void *argument, gpujob_error *err)
 {
-	return tasks_submit(queue, tag, task, NULL, argument, err);
+	return tasks_submit(queue, tag, (struct task_kind){ .run = task }, argument, err);
 }
 
 /* Deferred tasks are the host tasks of a second queue, each behind a wait for this one. */

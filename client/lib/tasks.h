@@ -4,9 +4,13 @@
 
 #include "client/lib/queue.h"
 
-/* `drop`, which may be NULL, gets the argument once the task has run or never will. */
-int tasks_submit(gpujob_queue *queue, uint64_t tag, gpujob_task *run, void (*drop)(void *), void *argument,
-		 gpujob_error *err);
+struct task_kind {
+	gpujob_task *run;
+	void (*drop)(void *argument); /* optional: called once the task has run or never will */
+	bool early;                   /* it need not wait for the jobs before it, only for the tasks */
+};
+
+int tasks_submit(gpujob_queue *queue, uint64_t tag, struct task_kind kind, void *argument, gpujob_error *err);
 
 /* What the task at job `number` returned. */
 void tasks_verdict(struct tasks *tasks, uint64_t number, gpujob_error *verdict);
