@@ -2,6 +2,7 @@
 
 #include "client/gpuctl/query.h"
 #include "client/gpuctl/text.h"
+#include "proto/error.h"
 #include "proto/protocol.h"
 
 #include <errno.h>
@@ -48,13 +49,19 @@ int session_open(struct session *session, const char *socket, const char *name, 
 {
 	const char *variable = getenv(PROTOCOL_SOCKET_VARIABLE);
 	*session = (struct session){ 0 };
-	if (!socket && !(variable && *variable) && !system_daemon_installed()) {
+	bool named = socket || (variable && *variable), installed = !named && system_daemon_installed();
+	if (!named && !installed) {
 		int rc = start_private(&session->daemon, err);
 		if (rc < 0)
 			return rc;
 		socket = session->daemon.socket;
 	}
-	return gpujob_connect(socket, name, &session->client, err);
+	int rc = gpujob_connect(socket, name, &session->client, err);
+	if (installed && (rc == -ENOENT || rc == -ECONNREFUSED))
+		return fail(err, rc,
+			    "the gpujob service is installed but not running: start it with `sudo systemctl "
+			    "start gpujob`, or name another daemon with --socket");
+	return rc;
 }
 
 void session_close(struct session *session)

@@ -9,7 +9,7 @@
 /* Copies an error between the public type and ours, and gives its code. */
 #define pass_on(err, cause) fail(err, (cause).code, "%s", (cause).message)
 
-#define DAEMON_GONE "the daemon has gone; connect again once it is back"
+#define DAEMON_GONE "the daemon has gone or has dropped this client; see `gpuctl status`, and connect again"
 
 /* Connects to `path` plus `suffix`, and says what to do if nobody is there. Returns the descriptor. */
 int unix_connect(const char *path, const char *suffix, int type, gpujob_error *err);

@@ -42,7 +42,7 @@ struct label {
 		METRIC("queues", "queues", "Open queues.")
 
 static const struct metric daemon_metrics[] = {
-	METRIC("healthy", "healthy", "Whether every device is up and the daemon is not stopping."),
+	METRIC("healthy", "healthy", "Whether the daemon is serving and every device is up."),
 	METRIC("uptime_seconds", "uptime_seconds", "Time since the daemon started."),
 	METRIC("clients", "clients", "Connected clients."),
 	METRIC("region_bytes", "region_bytes", "Shared memory in the regions of all clients."),
