@@ -310,10 +310,10 @@ KERNEL_INLINE void scan_strips(const struct conversion *job, const struct span *
 		for (const struct span *span = spans; span < spans + count; span++) {
 			if (done >= span->count)
 				continue;
-			bool is_last = done + STRIP >= span->count;
-			struct span strip = { .count = is_last ? span->count - done : STRIP,
+			ptrdiff_t over_gap = done + NEAR < TILE ? 0 : span->ahead - TILE;
+			struct span strip = { .count = least(STRIP, span->count - done),
 					      .out = (char *)span->out + sink_size(sink, done),
-					      .ahead = is_last ? span->ahead - (ptrdiff_t)done : STRIP };
+					      .ahead = NEAR + over_gap };
 			part.table = job->table + span->first + done;
 			part.raw = job->raw + span->frame * job->pixels + span->first + done;
 			scan_blocks(&part, &strip, NULL, work);

@@ -5,6 +5,7 @@
 
 enum {
 	BLOCK = SIMD_CACHE_LINE / sizeof(uint16_t), /* pixels */
+	NEAR = 1024,                                /* words to fetch ahead in one frame */
 	TILE = 8192, /* pixels; enough to pay for starting, and all their constants fit in a second-level
 			cache */
 };

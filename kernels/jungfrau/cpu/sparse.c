@@ -5,8 +5,6 @@
 #include <assert.h>
 #include <stdalign.h>
 
-enum { AHEAD = 1024 }; /* pixels */
-
 static_assert((int)BLOCK == LIST_WORD_BITS, "a block has one word of bits");
 
 /* Ties are rounded to even, and only a saturated word counts as INT32_MAX. */
@@ -29,7 +27,7 @@ static void find(const struct kernel_call *call, const struct conversion *job, s
 		size_t count = least(TILE, pixels.end - first);
 		uint32_t *words = list_bits(call) + first / BLOCK;
 		scan(job,
-		     &(struct span){ ticket.frame, first, count, SINK_LIT, words, .ahead = AHEAD, threshold },
+		     &(struct span){ ticket.frame, first, count, SINK_LIT, words, .ahead = NEAR, threshold },
 		     &totals);
 		for (size_t i = 0; i * BLOCK < count; i++)
 			lit += __builtin_popcount(words[i]);
