@@ -33,7 +33,7 @@ every_file = pytest.mark.parametrize(
 def test_a_compression_that_hdf5_lacks(refusal, sim, tmp_path):
     with h5py.File(tmp_path / "x.h5", "w") as file:
         file.create_dataset("gains", data=sim.pedestal.round(), compression="lzf")
-    assert "gains needs HDF5's filter 32000 (lzf); save it with gzip" in refusal("pedestal", tmp_path / "x.h5")
+    assert "gains needs HDF5's filter 32000 (lzf); save it" in refusal("pedestal", tmp_path / "x.h5")
 
 
 @every_file

@@ -135,7 +135,8 @@ def test_split_refuses_a_truncated_file_and_existing_parts(do, tmp_path):
 def test_a_split_that_fails_leaves_only_the_folders_that_were_there(tmp_path):
     np.zeros(8 + 35, "u2").tofile(tmp_path / "run.dat")
     (tmp_path / "old").mkdir()
-    for folder, cause in ("old/new//parts/", "no daemon"), ("old", "no daemon"), ("old/a/" + "b" * 300, "long"):
+    long = "b" * 300
+    for folder, cause in ("old/new//parts/", "no daemon"), ("old", "no daemon"), ("old/a/" + long, "long"):
         words = [tmp_path / "run.dat", "--shape", "5,7", "-o", f"{tmp_path}/{folder}"]
         assert cause in gpuctl("jungfrau", "split", *words, status=1).stderr
         assert not list((tmp_path / "old").iterdir())
