@@ -134,8 +134,8 @@ int output_write_at(struct output *output, uint64_t offset, const void *data, ui
 		else if (errno != EINTR)
 			return write_failed(output, last_error(), err);
 	}
-	writeback_advance(&output->writeback, output->fd, offset + size);
-	return 0;
+	int rc = writeback_advance(&output->writeback, output->fd, offset + size);
+	return rc < 0 ? write_failed(output, rc, err) : 0;
 }
 
 int output_read_at(struct output *output, uint64_t offset, void *to, uint64_t size, gpujob_error *err)
@@ -187,6 +187,9 @@ static void sync_name(const char *path)
 
 int output_commit(struct output *output, gpujob_error *err)
 {
+	int rc = writeback_stop(&output->writeback);
+	if (rc < 0)
+		return write_failed(output, rc, err);
 	if (TEMP_FAILURE_RETRY(fsync(output->fd)) < 0 && errno != EINVAL) /* not every file system can */
 		return write_failed(output, last_error(), err);
 	/* A network file system may report a failed write only when a descriptor is closed. */
@@ -201,7 +204,7 @@ void output_free(struct output *output)
 {
 	if (!output)
 		return;
-	writeback_stop(output->writeback);
+	writeback_stop(&output->writeback);
 	if (output->fd >= 0)
 		close(output->fd);
 	if (output->hidden)

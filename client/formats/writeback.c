@@ -2,10 +2,10 @@
 
 #include "client/thread.h"
 
-#include <fcntl.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { STEP = 4 << 20 };
 
@@ -15,19 +15,21 @@ struct writeback {
 	sem_t changed;
 	_Atomic uint64_t due; /* a multiple of STEP */
 	_Atomic bool stopping;
+	_Atomic int failure;
 };
 
-/* Without a flag that waits for the result, a failure is kept for fsync() to report. */
+/* sync_file_range() would leave the data in the cache of the disk or the server, for the end to wait for. */
 static void *write_back(void *data)
 {
 	struct writeback *writeback = data;
-	for (off_t sent = 0; !writeback->stopping;) {
-		if ((uint64_t)sent < writeback->due) {
-			sync_file_range(writeback->fd, sent, STEP, SYNC_FILE_RANGE_WRITE);
-			sent += STEP;
-		} else {
+	for (uint64_t synced = 0; !writeback->stopping;) {
+		if (synced == writeback->due) {
 			sem_wait(&writeback->changed);
+			continue;
 		}
+		synced = writeback->due;
+		if (fdatasync(writeback->fd) < 0 && errno != EINVAL)
+			writeback->failure = -errno;
 	}
 	return NULL;
 }
@@ -45,24 +47,30 @@ static struct writeback *writeback_start(int fd)
 	return NULL;
 }
 
-void writeback_advance(struct writeback **writeback, int fd, uint64_t end)
+int writeback_advance(struct writeback **writeback, int fd, uint64_t end)
 {
 	uint64_t due = end - end % STEP;
 	if (due && !*writeback)
 		*writeback = writeback_start(fd);
-	if (!*writeback || due <= (*writeback)->due)
-		return;
-	(*writeback)->due = due;
-	sem_post(&(*writeback)->changed);
+	struct writeback *running = *writeback;
+	if (running && due > running->due) {
+		running->due = due;
+		sem_post(&running->changed);
+	}
+	return running ? running->failure : 0;
 }
 
-void writeback_stop(struct writeback *writeback)
+int writeback_stop(struct writeback **writeback)
 {
-	if (!writeback)
-		return;
-	writeback->stopping = true;
-	sem_post(&writeback->changed);
-	pthread_join(writeback->thread, NULL);
-	sem_destroy(&writeback->changed);
-	free(writeback);
+	struct writeback *running = *writeback;
+	if (!running)
+		return 0;
+	running->stopping = true;
+	sem_post(&running->changed);
+	pthread_join(running->thread, NULL);
+	int failure = running->failure;
+	sem_destroy(&running->changed);
+	free(running);
+	*writeback = NULL;
+	return failure;
 }

@@ -8,8 +8,10 @@
 
 struct writeback;
 
-/* The file has been written up to `end`. *writeback starts as NULL, and stays so while the file is small. */
-void writeback_advance(struct writeback **writeback, int fd, uint64_t end);
+/* Both return 0, or the negative errno of a failed write-back, which fsync() would not report again. */
 
-/* Before the file is closed. NULL is fine. */
-void writeback_stop(struct writeback *writeback);
+/* The file has been written up to `end`. *writeback starts as NULL, and stays so while the file is small. */
+int writeback_advance(struct writeback **writeback, int fd, uint64_t end);
+
+/* Before the file is closed. Leaves *writeback NULL. */
+int writeback_stop(struct writeback **writeback);

@@ -268,6 +268,20 @@ Test(output, gets_no_name_if_the_disk_does_not_take_it)
 	cr_expect_eq(entry_count(), 1);
 }
 
+Test(output, a_failure_of_the_early_write_back_is_not_lost)
+{
+	struct output *output;
+	make_fail(SYS_fdatasync, ENOSPC);
+	cr_assert_eq(output_new("out", NULL, &output, &err), 0);
+	int rc = 0;
+	for (int ms = 0; ms < 20000 && rc == 0; ms++, usleep(1000))
+		rc = output_write_at(output, 8 << 20, "x", 1, &err);
+	cr_expect_eq(rc, -ENOSPC);
+	cr_expect_eq(output_commit(output, &err), -ENOSPC);
+	output_free(output);
+	cr_expect_eq(entry_count(), 0);
+}
+
 /* Of the file that is open as `fd`; -1 before Linux 6.5. */
 static int64_t dirty_bytes(int fd)
 {
