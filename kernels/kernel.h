@@ -92,7 +92,8 @@ struct kernel_grid {
 };
 
 /* One CUDA launch. Entries stride over their problem, so any grid gives the same result. A step that has
- * nothing to do for a call gives a grid that is all 0, and is left out. */
+ * nothing to do for a call gives KERNEL_SKIP_STEP as its first count of blocks. */
+#define KERNEL_SKIP_STEP UINT32_MAX
 struct kernel_step {
 	const char *entry;
 	struct kernel_grid (*grid)(const struct kernel_call *call);

@@ -133,7 +133,7 @@ static struct kernel_grid thread_per_pixel(const struct kernel_call *call)
 
 static struct kernel_grid grid_if(bool needed, uint64_t items)
 {
-	return needed ? kernel_grid_for(items) : (struct kernel_grid){ 0 };
+	return needed ? kernel_grid_for(items) : (struct kernel_grid){ .blocks = { KERNEL_SKIP_STEP } };
 }
 
 static struct kernel_grid statistics_grid(const struct kernel_call *call)

@@ -21,6 +21,8 @@ static const struct diagnosis {
 	{ CUDA_ERROR_NO_DEVICE, -ENODEV, "no GPU is visible; check nvidia-smi and CUDA_VISIBLE_DEVICES" },
 	{ CUDA_ERROR_DEVICE_UNAVAILABLE, -EBUSY,
 	  "the GPU's compute mode shuts this process out; see nvidia-smi" },
+	{ CUDA_ERROR_UNKNOWN, -EIO,
+	  "the driver gives no cause; check the GPU and its compute mode with nvidia-smi" },
 	{ CUDA_ERROR_SYSTEM_DRIVER_MISMATCH, -ENODEV,
 	  "the driver's library and kernel module differ in version; reboot or reinstall the driver" },
 	{ CUDA_ERROR_UNSUPPORTED_PTX_VERSION, -ENOTSUP,

@@ -95,7 +95,7 @@ CUresult entries_launch_steps(size_t number, const struct kernel_call *call, str
 	const struct kernel_step *steps = kernel_at(number)->cuda;
 	for (unsigned i = 0; i < KERNEL_MAX_STEPS && steps[i].entry; i++) {
 		struct kernel_grid own = steps[i].grid(call);
-		if (is_given(own))
+		if (own.blocks[0] != KERNEL_SKIP_STEP)
 			CU_TRY(entry_launch(&entries.steps[number][i], is_given(chosen) ? chosen : own,
 					    (void *)call, stream));
 	}
