@@ -27,6 +27,7 @@ struct ring {
 	_Atomic uint64_t opened;   /* the gates among the jobs below this number are open */
 	_Atomic uint64_t refused;  /* submissions that met a full ring, for the daemon's status */
 	_Atomic uint64_t released; /* a writer is done with the jobs below this */
+	_Atomic uint64_t wake_at;  /* a sleeping client need not be woken for a lower `completed` */
 
 	/* Released by the worker after it wrote the verdicts. */
 	alignas(64) _Atomic uint64_t completed;
@@ -100,6 +101,14 @@ static inline void ring_advance(_Atomic uint64_t *counter, uint64_t count, _Atom
 	atomic_store_explicit(counter, count, memory_order_release);
 	ring_fence();
 	if (ring_disarm(asleep))
+		bell_ring(bell);
+}
+
+static inline void ring_complete(struct ring *ring, uint64_t count, int bell)
+{
+	atomic_store_explicit(&ring->completed, count, memory_order_release);
+	ring_fence();
+	if (ring->client_asleep && count >= ring->wake_at && ring_disarm(&ring->client_asleep))
 		bell_ring(bell);
 }
 

@@ -111,7 +111,7 @@ static void complete(struct pump *pump, const char *list)
 	while ((*list == '[' || *list == ',') && pump->completed < pump->sent &&
 	       (list = verdict_scan(list + 1, ring_slot(pump->ring, pump->queue->depth, pump->completed))))
 		pump->completed++;
-	ring_advance(&pump->ring->completed, pump->completed, &pump->ring->client_asleep, pump->bell);
+	ring_complete(pump->ring, pump->completed, pump->bell);
 }
 
 /* Returns false if it was the queue's last message. */

@@ -89,7 +89,7 @@ int gpujob_reap(gpujob_queue *queue, gpujob_completion *done, int max, int timeo
 	uint64_t deadline = deadline_after(timeout_ms);
 	uint64_t count = 0;
 	while (count == 0) { /* another thread may have been quicker */
-		rc = waiter_await(&queue->waiter, load(&queue->reaped) + 1, deadline, queue->polled);
+		rc = waiter_await(&queue->waiter, load(&queue->reaped) + 1, deadline, true);
 		if (rc < 0)
 			return rc == -ETIMEDOUT ? 0 : await_failure(queue, rc, err);
 
@@ -144,7 +144,7 @@ bool gpujob_queue_is_empty(const gpujob_queue *queue)
 
 int gpujob_queue_fd(gpujob_queue *queue)
 {
-	queue->polled = true;
+	queue->waiter.polled = true;
 	return queue->waiter.bell;
 }
 

@@ -14,7 +14,6 @@ struct gpujob_queue { /* NOLINT(clang-analyzer-optin.performance.Padding): a cac
 	enum gpujob_transport transport;
 	bool blocking;
 	bool hidden;                /* the library's own */
-	_Atomic bool polled;        /* the caller has the doorbell's descriptor */
 	_Atomic uint64_t published; /* the handle of the region that its subscribers read, or 0 */
 	struct ring *ring;
 	struct pump *pump;

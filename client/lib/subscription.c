@@ -18,7 +18,7 @@ struct gpujob_subscription {
 	uint32_t depth;
 	struct ring *ring;
 	struct waiter waiter;
-	_Atomic bool polled, left;
+	_Atomic bool left;
 	void *region;
 	uint64_t region_size;
 
@@ -164,8 +164,7 @@ int gpujob_next(gpujob_subscription *subscription, gpujob_frame *frame, int time
 	if (rc < 0)
 		return rc;
 	uint64_t deadline = deadline_after(timeout_ms);
-	while ((rc = waiter_await(&subscription->waiter, subscription->next + 1, deadline,
-				  subscription->polled)) == 0) {
+	while ((rc = waiter_await(&subscription->waiter, subscription->next + 1, deadline, true)) == 0) {
 		gpujob_frame found;
 		pthread_mutex_lock(&subscription->lock);
 		bool taken = take_frame(subscription, &found);
@@ -202,6 +201,6 @@ int gpujob_release(gpujob_subscription *subscription, const gpujob_frame *frame,
 
 int gpujob_subscription_fd(gpujob_subscription *subscription)
 {
-	subscription->polled = true;
+	subscription->waiter.polled = true;
 	return subscription->waiter.bell;
 }

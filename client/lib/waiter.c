@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <sched.h>
 
+#include "proto/minmax.h"
+
 void waiter_init(struct waiter *waiter, struct ring *ring, int bell)
 {
 	*waiter = (struct waiter){ .ring = ring, .bell = bell };
@@ -28,17 +30,19 @@ static bool reached_soon(const struct waiter *waiter, uint64_t count, uint64_t d
 	return true;
 }
 
-/* Releases the lock and sleeps until the count has moved on from `seen`, if only for another thread. */
-static void listen_for_bell(struct waiter *waiter, uint64_t seen, uint64_t deadline, bool leave_armed)
+/* Releases the lock and sleeps until this thread's count is reached, or another's. */
+static void listen_for_bell(struct waiter *waiter, uint64_t seen, uint64_t count, uint64_t deadline,
+			    bool leave_armed)
 {
 	waiter->listening = true;
+	waiter->ring->wake_at = waiter->polled ? 0 : count;
 	pthread_mutex_unlock(&waiter->lock);
 
 	bool alive = bell_drain(waiter->bell);
 	uint64_t now = clock_now();
 	if (leave_armed || now < deadline)
 		ring_arm(&waiter->ring->client_asleep);
-	if (alive && now < deadline && completed(waiter) == seen) {
+	if (alive && now < deadline && completed(waiter) < MAX(waiter->ring->wake_at, seen + 1)) {
 		struct timespec left = clock_timespec(deadline - now);
 		ppoll(&(struct pollfd){ .fd = waiter->bell, .events = POLLIN }, 1,
 		      deadline == NEVER ? NULL : &left, NULL);
@@ -50,7 +54,16 @@ static void listen_for_bell(struct waiter *waiter, uint64_t seen, uint64_t deadl
 	pthread_cond_broadcast(&waiter->changed);
 }
 
-int waiter_await(struct waiter *waiter, uint64_t count, uint64_t deadline, bool leave_armed)
+static void follow_listener(struct waiter *waiter, uint64_t count, uint64_t deadline)
+{
+	struct timespec until = clock_timespec(deadline);
+	waiter->ring->wake_at = MIN(waiter->ring->wake_at, count);
+	ring_fence();
+	if (completed(waiter) < count)
+		pthread_cond_clockwait(&waiter->changed, &waiter->lock, CLOCK_MONOTONIC, &until);
+}
+
+int waiter_await(struct waiter *waiter, uint64_t count, uint64_t deadline, bool reaping)
 {
 	if (reached_soon(waiter, count, deadline))
 		return 0;
@@ -59,11 +72,10 @@ int waiter_await(struct waiter *waiter, uint64_t count, uint64_t deadline, bool 
 	uint64_t seen;
 	for (bool last_look = false; (seen = completed(waiter)) < count && !waiter->hung_up && !last_look;) {
 		last_look = clock_now() >= deadline;
-		struct timespec until = clock_timespec(deadline);
 		if (waiter->listening)
-			pthread_cond_clockwait(&waiter->changed, &waiter->lock, CLOCK_MONOTONIC, &until);
+			follow_listener(waiter, count, deadline);
 		else
-			listen_for_bell(waiter, seen, deadline, leave_armed);
+			listen_for_bell(waiter, seen, count, deadline, reaping && waiter->polled);
 	}
 	int failure = waiter->hung_up ? -ECONNRESET : -ETIMEDOUT;
 	pthread_mutex_unlock(&waiter->lock);

@@ -12,13 +12,14 @@ struct waiter {
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
 	bool listening, hung_up;
+	_Atomic bool polled; /* the caller has the doorbell's descriptor */
 };
 
 void waiter_init(struct waiter *waiter, struct ring *ring, int bell);
 
 /* 0 once `count` jobs are complete, -ETIMEDOUT at the deadline, or -ECONNRESET if they never will be.
- * With `leave_armed`, a timeout leaves the bell silent and set to ring at the next completion. */
-int waiter_await(struct waiter *waiter, uint64_t count, uint64_t deadline, bool leave_armed);
+ * With `reaping`, a timeout leaves a polled bell silent and set to ring at the next completion. */
+int waiter_await(struct waiter *waiter, uint64_t count, uint64_t deadline, bool reaping);
 
 /* Leaves the bell as it is. */
 bool waiter_hung_up(const struct waiter *waiter);

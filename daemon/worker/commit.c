@@ -55,7 +55,7 @@ static void announce(struct queue *queue, uint64_t count)
 {
 	queue->committed = count;
 	feed_announce(queue, count);
-	ring_advance(&queue->ring->completed, count, &queue->ring->client_asleep, queue->bell);
+	ring_complete(queue->ring, count, queue->bell);
 	queue_nudge_watchers(queue);
 
 	unsigned done = 0;

@@ -41,8 +41,7 @@ void feed_attach(struct object *subscription)
 	*subscriber = (struct subscriber){ .object = subscription, .queue = queue };
 	if (subscription->spec.established) {
 		subscriber->first = MAX(ring->completed, queue->committed);
-		ring_advance(&ring->completed, subscriber->first, &ring->client_asleep,
-			     subscription->fds.fd[BELL_FD]);
+		ring_complete(ring, subscriber->first, subscription->fds.fd[BELL_FD]);
 	} else {
 		subscriber->first = queue->taken + (queue->stage == STAGE_ADMITTED ? queue->plan.jobs : 0);
 		ring->released = ring->intact = ring->completed = subscriber->first;
@@ -162,8 +161,7 @@ void feed_announce(struct queue *queue, uint64_t count)
 	LIST_FOREACH(subscriber, &queue->subscribers, link) {
 		struct object *object = subscriber->object;
 		if (count > subscriber->first)
-			ring_advance(&object->ring->completed, count, &object->ring->client_asleep,
-				     object->fds.fd[BELL_FD]);
+			ring_complete(object->ring, count, object->fds.fd[BELL_FD]);
 	}
 }
 

@@ -270,3 +270,33 @@ SystemTest(events, a_wait_does_not_end_before_its_event_is_relayed)
 	finish(R);
 	require(gpujob_event_is_complete(e));
 }
+
+static void *wait_for_event(void *event)
+{
+	require_completes(event);
+	return NULL;
+}
+
+/* The worker rings only for the count that the sleepers ask for, which must be the lowest of them. */
+SystemTest(events, a_thread_that_waits_for_a_later_job_does_not_hold_back_another)
+{
+	client = rig_client();
+	Q = queue_on(client, 0);
+	R = queue_on_with(client, 0, (gpujob_queue_options){ .transport = GPUJOB_RING });
+	worker_pause();
+	nop(Q, 0);
+	gpujob_event *early = recorded(client, Q);
+	struct gate *gate = gate_in(R);
+	wait_for(Q, recorded(client, R));
+
+	pthread_t late_waiter, early_waiter;
+	require(pthread_create(&late_waiter, NULL, wait_for_event, recorded(client, Q)) == 0);
+	require_pending(early);
+	require(pthread_create(&early_waiter, NULL, wait_for_event, early) == 0);
+	require_pending(early);
+	worker_resume();
+	struct timespec limit = { .tv_sec = time(NULL) + PATIENCE_MS / 2000 };
+	require(pthread_timedjoin_np(early_waiter, NULL, &limit) == 0);
+	gate_open(gate);
+	require(pthread_join(late_waiter, NULL) == 0);
+}
