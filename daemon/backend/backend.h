@@ -106,6 +106,8 @@ struct backend {
 	/* The fast path: nothing here allocates, pins, loads or waits for the device. A failure of either
 	 * means that the device is lost to this process. The task stays valid until it is reaped. */
 	int (*start)(struct task *task, struct error *err);
+	/* Optional: no other task is ready, so those that start() has held back must run now. */
+	void (*proceed)(void);
 	int (*reap)(uint32_t *finished_lanes, struct error *err); /* each finished lane is reported once */
 	int (*check)(struct error *err); /* whether the device is lost, with no task to tell it by */
 

@@ -250,3 +250,11 @@ bool lanes_collect(void)
 	}
 	return true;
 }
+
+bool lanes_proceed(void)
+{
+	if (!running_lanes || !worker.backend->proceed)
+		return false;
+	worker.backend->proceed();
+	return lanes_collect();
+}

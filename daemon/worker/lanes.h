@@ -16,5 +16,8 @@ void lanes_launch(struct queue *queue, uint64_t max_bytes, uint64_t now);
 /* Retires and commits what the device has finished. Returns whether there was any. */
 bool lanes_collect(void);
 
+/* The same, for tasks that the device holds back in the hope of more. */
+bool lanes_proceed(void);
+
 /* The count of the queue's jobs that are wholly done. */
 uint64_t lanes_finished_count(const struct queue *queue);

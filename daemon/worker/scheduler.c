@@ -206,6 +206,8 @@ static bool start_task(uint64_t now)
 	merge_following_jobs(queue, MIN(info->merge_bytes * scale, crowded ? UINT64_MAX : limit));
 	share_start(queue);
 	lanes_launch(queue, MIN(info->cut_bytes * scale, queue->plan.jobs > 1 ? UINT64_MAX : limit), now);
+	if (limit != UINT64_MAX && !crowded)
+		lanes_proceed();
 	return true;
 }
 
@@ -222,5 +224,5 @@ bool scheduler_run(void)
 		lanes_collect();
 		return true;
 	}
-	return moved;
+	return lanes_proceed() || moved;
 }

@@ -123,11 +123,18 @@ static bool conflict(const struct task *first, const struct task *second)
 	return false;
 }
 
+static int proceed_and_reap(uint32_t *finished, struct error *err)
+{
+	if (rig.backend->proceed)
+		rig.backend->proceed();
+	return rig.backend->reap(finished, err);
+}
+
 static void reap(void)
 {
 	struct error err;
 	uint32_t finished;
-	if (rig.backend->reap(&finished, &err) < 0)
+	if (proceed_and_reap(&finished, &err) < 0)
 		cr_assert_fail("%s", err.message);
 	if (!finished) {
 		sched_yield();
@@ -170,7 +177,7 @@ int rig_run(struct task *task, struct error *err)
 {
 	int rc = rig_backend()->start(task, err);
 	for (uint32_t finished = 0; rc == 0 && !finished; sched_yield())
-		rc = rig_backend()->reap(&finished, err);
+		rc = proceed_and_reap(&finished, err);
 	return rc;
 }
 

@@ -1,37 +1,27 @@
-/* The CPU as a device. It has one lane: start() runs a task to its end, in place on shared memory. */
-#include "daemon/backend/cpu/copy.h"
-#include "daemon/backend/cpu/team.h"
+/* The CPU as a device: its properties and its memory. Tasks run in run.c, in place on shared memory. */
+#include "daemon/backend/cpu/run.h"
 #include "daemon/backend/host.h"
-#include "daemon/backend/task.h"
 #include "kernels/isa.h"
 #include "kernels/table.h"
-#include "proto/clock.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/mman.h>
-
 #include <unistd.h>
 
 enum {
-	MIN_SHARE_BYTES = 256 << 10, /* less than this is done before another thread has started on it */
 	/* Enough frames for a kernel to reuse its constants from cache, yet only milliseconds of work. */
 	TASK_BYTES_PER_THREAD = 48 << 20,
 	BRIEF_BYTES_PER_THREAD = 256 << 10,
 	SPARE_MEMORY = 64 << 20, /* left to the rest of the machine */
 };
 
-static struct {
-	struct backend_config config;
-	struct team *team;
-	void *workspace;
-	unsigned step; /* of the running kernel */
-	uint32_t finished_lanes;
-} cpu;
+static enum kernel_isa isa;
 
-static void describe(struct device_info *info)
+static void describe(const struct backend_config *config, struct device_info *info)
 {
 	static const uint32_t vector_bytes[KERNEL_ISA_COUNT] = { 16, 32, 64 };
-	unsigned threads = cpu.config.threads;
+	unsigned threads = config->threads;
 	*info = (struct device_info){
 		.device_count = 1,
 		.numa_node = -1,
@@ -43,10 +33,9 @@ static void describe(struct device_info *info)
 		.max_threads_per_axis = { UINT32_MAX, UINT32_MAX, UINT32_MAX },
 		.max_blocks = UINT32_MAX,
 		.max_blocks_per_axis = { UINT32_MAX, UINT32_MAX, UINT32_MAX },
-		.vector_bytes = vector_bytes[cpu.config.isa],
+		.vector_bytes = vector_bytes[isa],
 		.pipelines = 4,
-		.row_alignment = vector_bytes[cpu.config.isa],
-		.lanes = 1,
+		.row_alignment = vector_bytes[isa],
 		.brief_bytes = (uint64_t)threads * BRIEF_BYTES_PER_THREAD,
 		.cut_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
 		.merge_bytes = (uint64_t)threads * TASK_BYTES_PER_THREAD,
@@ -54,14 +43,14 @@ static void describe(struct device_info *info)
 		.max_workspace = BACKEND_MAX_WORKSPACE,
 	};
 	host_processor_name(info->name, sizeof info->name);
-	snprintf(info->detail, sizeof info->detail, "%s, %u thread%s", kernel_isa_names[cpu.config.isa],
-		 threads, threads == 1 ? "" : "s");
+	snprintf(info->detail, sizeof info->detail, "%s, %u thread%s", kernel_isa_names[isa], threads,
+		 threads == 1 ? "" : "s");
 }
 
 static int cpu_load(const struct kernel_family *family, struct error *err)
 {
 	for (size_t i = 0; i < family->count; i++)
-		if (!family->kernels[i].cpu[cpu.config.isa])
+		if (!family->kernels[i].cpu[isa])
 			return fail(err, -ENOEXEC,
 				    "%s has only GPU code, and this daemon runs the CPU back end: build it "
 				    "with gpujob_add_plugin(), and load the .so file",
@@ -78,29 +67,12 @@ static int cpu_open(const struct backend_config *config, struct device_info *inf
 	if (config->isa > kernel_isa_best())
 		return fail(err, -ENOTSUP, "this processor cannot run %s code: use --isa %s",
 			    kernel_isa_names[config->isa], kernel_isa_names[kernel_isa_best()]);
-	cpu.config = *config;
+	isa = config->isa;
 	for (size_t i = 0; i < kernel_family_count(); i++)
 		if (cpu_load(kernel_family_at(i), err) < 0)
 			return -ENOEXEC;
-	/* Its pages are backed when a kernel first reaches them, and stay: most sites need few or none. */
-	cpu.workspace =
-		mmap(NULL, BACKEND_MAX_WORKSPACE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (cpu.workspace == MAP_FAILED)
-		return fail(err, last_error(), "cannot map the kernels' workspace: %s", strerror(errno));
-	madvise(cpu.workspace, BACKEND_MAX_WORKSPACE, MADV_HUGEPAGE);
-	int rc = team_new(config->threads, &cpu.team, err);
-	if (rc < 0) {
-		munmap(cpu.workspace, BACKEND_MAX_WORKSPACE);
-		return rc;
-	}
-	describe(info);
-	return 0;
-}
-
-static void cpu_close(void)
-{
-	team_free(cpu.team);
-	munmap(cpu.workspace, BACKEND_MAX_WORKSPACE);
+	describe(config, info);
+	return run_open(config, info, err);
 }
 
 static int cpu_pin(struct memory *region, struct error *err)
@@ -152,71 +124,6 @@ static void cpu_free(struct memory *buffer)
 	buffer->device = NULL;
 }
 
-static void run_share(const void *argument, struct kernel_share share)
-{
-	const struct task *task = argument;
-	share.step = cpu.step;
-	if (task->kind == TASK_KERNEL)
-		task->kernel->cpu[cpu.config.isa](&task->call, share);
-	else if (task->kind == TASK_COPY)
-		copy_share(task, share);
-	else
-		fill_share(task, share);
-}
-
-static void bind_call(struct task *task)
-{
-	for (unsigned i = 0; i < task->operand_count; i++)
-		if (task->operands[i].memory)
-			task->call.args[i].data = operand_on_device(&task->operands[i]);
-	memset(task->results, 0, sizeof task->results);
-	task->call.results = task->results;
-	task->call.workspace = cpu.workspace;
-}
-
-static uint64_t bytes_of(const struct task *task)
-{
-	if (task->kind != TASK_KERNEL)
-		return task->box.run * box_points(&task->box, task->box.rank);
-	uint64_t bytes = kernel_workspace(task->kernel, &task->call);
-	for (unsigned i = 0; i < task->operand_count; i++)
-		bytes += task->operands[i].memory ? task->operands[i].size : 0;
-	return bytes;
-}
-
-static unsigned shares_for(const struct task *task)
-{
-	uint64_t shares = cpu.config.threads > 1 ? bytes_of(task) / MIN_SHARE_BYTES : 1;
-	if (shares > cpu.config.threads)
-		return cpu.config.threads;
-	return shares ? (unsigned)shares : 1;
-}
-
-static int cpu_start(struct task *task, struct error *err)
-{
-	(void)err;
-	uint64_t started = task->timed ? clock_now() : 0;
-	unsigned shares = shares_for(task), steps = 1;
-	if (task->kind == TASK_KERNEL) {
-		bind_call(task);
-		steps = kernel_cpu_steps(task->kernel);
-	}
-	for (cpu.step = 0; cpu.step < steps; cpu.step++)
-		team_run(cpu.team, shares, run_share, task);
-	if (task->timed)
-		task->device_ns = clock_now() - started;
-	cpu.finished_lanes |= 1U << task->lane;
-	return 0;
-}
-
-static int cpu_reap(uint32_t *finished_lanes, struct error *err)
-{
-	(void)err;
-	*finished_lanes = cpu.finished_lanes;
-	cpu.finished_lanes = 0;
-	return 0;
-}
-
 static int cpu_check(struct error *err)
 {
 	return 0;
@@ -225,14 +132,15 @@ static int cpu_check(struct error *err)
 const struct backend cpu_backend = {
 	.name = "cpu",
 	.open = cpu_open,
-	.close = cpu_close,
+	.close = run_close,
 	.pin = cpu_pin,
 	.unpin = cpu_unpin,
 	.allocate = cpu_allocate,
 	.free = cpu_free,
 	.memory_free = cpu_memory_free,
 	.load = cpu_load,
-	.start = cpu_start,
-	.reap = cpu_reap,
+	.start = run_start,
+	.proceed = run_proceed,
+	.reap = run_reap,
 	.check = cpu_check,
 };
