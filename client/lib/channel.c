@@ -65,9 +65,51 @@ static int open_failure(gpujob_error *err)
 	return fail(err, last_error(), "cannot open a ZeroMQ socket: %s", zmq_strerror(errno));
 }
 
-static int connect_once(void *channel, const char *path, gpujob_error *err)
+/* Returns 0 when it is worth looking again. `timeout_ms` is for the message. */
+static int await_input(zmq_pollitem_t *items, int count, uint64_t deadline, int timeout_ms, gpujob_error *err)
 {
-	/* ZeroMQ never reports a connection that fails. */
+	if (timeout_until(deadline) == 0)
+		return fail(err, -ETIMEDOUT, "the daemon did not answer within %d ms", timeout_ms);
+	if (zmq_poll(items, count, timeout_until(deadline)) < 0 && errno != EINTR)
+		return fail(err, last_error(), "cannot wait for the daemon: %s", zmq_strerror(errno));
+	return 0;
+}
+
+/* A socket that hears how the channel's one attempt to connect ends, or NULL. */
+static void *watch_attempt(void *context, void *channel)
+{
+	static _Atomic unsigned serial;
+	char endpoint[32];
+	snprintf(endpoint, sizeof endpoint, "inproc://attempt-%u", serial++);
+	const int ends = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CONNECT_RETRIED;
+	if (TEMP_FAILURE_RETRY(zmq_socket_monitor(channel, endpoint, ends)) < 0)
+		return NULL;
+	void *watcher = zmq_socket(context, ZMQ_PAIR);
+	if (watcher && TEMP_FAILURE_RETRY(zmq_connect(watcher, endpoint)) < 0) {
+		zmq_close(watcher);
+		return NULL;
+	}
+	return watcher;
+}
+
+static int await_attempt(void *watcher, int timeout_ms, gpujob_error *err)
+{
+	zmq_pollitem_t item = { .socket = watcher, .events = ZMQ_POLLIN };
+	uint64_t deadline = deadline_after(timeout_ms);
+	uint16_t event = 0;
+	int rc = 0;
+	while (rc == 0 && zmq_recv(watcher, &event, sizeof event, ZMQ_DONTWAIT) < 0)
+		rc = await_input(&item, 1, deadline, timeout_ms, err);
+	if (rc < 0 || event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED)
+		return rc;
+	return fail(err, -ECONNRESET,
+		    "the daemon did not take the connection: it has gone, or has too many for its "
+		    "RLIMIT_NOFILE; try again");
+}
+
+static int connect_once(void *context, void *channel, const char *path, int timeout_ms, gpujob_error *err)
+{
+	/* ZeroMQ never says why a connection fails. */
 	int probe = unix_connect(path, "", SOCK_STREAM, err);
 	if (probe < 0)
 		return probe;
@@ -78,20 +120,24 @@ static int connect_once(void *channel, const char *path, gpujob_error *err)
 	snprintf(endpoint, sizeof endpoint, "ipc://%s%s", path[0] == '@' ? "./" : "", path);
 	/* Reconnecting would start a stopped service again, and -1 would drop the daemon's last messages. */
 	const int none = 0, never_ms = INT_MAX / 2;
-	if (zmq_setsockopt(channel, ZMQ_LINGER, &none, sizeof none) < 0 ||
-	    zmq_setsockopt(channel, ZMQ_SNDHWM, &none, sizeof none) < 0 ||
-	    zmq_setsockopt(channel, ZMQ_RECONNECT_IVL, &never_ms, sizeof never_ms) < 0 ||
-	    zmq_connect(channel, endpoint) < 0)
-		return open_failure(err);
-	return 0;
+	void *watcher = watch_attempt(context, channel);
+	bool failed = !watcher || zmq_setsockopt(channel, ZMQ_LINGER, &none, sizeof none) < 0 ||
+		      zmq_setsockopt(channel, ZMQ_SNDHWM, &none, sizeof none) < 0 ||
+		      zmq_setsockopt(channel, ZMQ_RECONNECT_IVL, &never_ms, sizeof never_ms) < 0 ||
+		      TEMP_FAILURE_RETRY(zmq_connect(channel, endpoint)) < 0;
+	int rc = failed ? open_failure(err) : await_attempt(watcher, timeout_ms, err);
+	zmq_socket_monitor(channel, NULL, 0); /* first, as an event that nobody takes blocks ZeroMQ */
+	if (watcher)
+		zmq_close(watcher);
+	return rc;
 }
 
-int channel_open(void *context, const char *path, void **out, gpujob_error *err)
+int channel_open(void *context, const char *path, int timeout_ms, void **out, gpujob_error *err)
 {
 	void *channel = context ? zmq_socket(context, ZMQ_DEALER) : NULL;
 	if (!channel)
 		return open_failure(err);
-	int rc = connect_once(channel, path, err);
+	int rc = connect_once(context, channel, path, timeout_ms, err);
 	if (rc < 0)
 		zmq_close(channel);
 	else
@@ -139,10 +185,9 @@ int channel_await_text(void *channel, int link, int timeout_ms, char **text, gpu
 	while (!(*text = receive_text(channel))) {
 		if (items[1].revents)
 			return fail(err, -ECONNRESET, DAEMON_GONE);
-		if (timeout_until(deadline) == 0)
-			return fail(err, -ETIMEDOUT, "the daemon did not answer within %d ms", timeout_ms);
-		if (zmq_poll(items, link < 0 ? 1 : 2, timeout_until(deadline)) < 0 && errno != EINTR)
-			return fail(err, last_error(), "cannot wait for the daemon: %s", zmq_strerror(errno));
+		int rc = await_input(items, link < 0 ? 1 : 2, deadline, timeout_ms, err);
+		if (rc < 0)
+			return rc;
 	}
 	return 0;
 }

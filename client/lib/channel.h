@@ -14,8 +14,9 @@
 /* Connects to `path` plus `suffix`, and says what to do if nobody is there. Returns the descriptor. */
 int unix_connect(const char *path, const char *suffix, int type, gpujob_error *err);
 
-/* A DEALER whose sends never block. `context` may be the NULL of a failed zmq_ctx_new(). */
-int channel_open(void *context, const char *path, void **out, gpujob_error *err);
+/* A DEALER that the daemon has accepted, and whose sends never block. `context` may be the NULL of a failed
+ * zmq_ctx_new(). */
+int channel_open(void *context, const char *path, int timeout_ms, void **out, gpujob_error *err);
 
 /* These take over `message` and `text`, which are NULL if there was no memory for them. */
 int channel_send_text(void *channel, char *text, gpujob_error *err);

@@ -218,7 +218,7 @@ int gpujob_connect(const char *socket, const char *name, gpujob **out, gpujob_er
 	int rc = client->link < 0 ? client->link : read_greeting(client, err);
 	if (rc == 0) {
 		client->context = zmq_ctx_new();
-		rc = channel_open(client->context, path, &client->channel, err);
+		rc = channel_open(client->context, path, -1, &client->channel, err);
 	}
 	if (rc == 0)
 		rc = say_hello(client, name ? name : program_invocation_short_name, err);
@@ -294,7 +294,7 @@ int gpujob_query(const char *socket, const char *topic, char **json, gpujob_erro
 	void *context = zmq_ctx_new();
 	void *channel = NULL;
 	json_t *reply = NULL;
-	int rc = channel_open(context, path, &channel, err);
+	int rc = channel_open(context, path, QUERY_TIMEOUT_MS, &channel, err);
 	if (rc == 0)
 		rc = channel_send(channel, json_pack("{s:o}", "request", text_to_json(topic)), err);
 	if (rc == 0)

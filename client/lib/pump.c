@@ -194,7 +194,7 @@ int pump_start(gpujob_queue *queue, struct ring *ring, gpujob_error *err)
 		return fail(err, last_error(), "cannot create a doorbell: %m");
 	void *channel = NULL;
 	struct pump *pump = calloc(1, sizeof *pump);
-	int rc = pump ? channel_open(queue->client->context, queue->client->path, &channel, err)
+	int rc = pump ? channel_open(queue->client->context, queue->client->path, -1, &channel, err)
 		      : fail(err, -ENOMEM, "no memory for a queue");
 	if (rc == 0) {
 		*pump = (struct pump){ .queue = queue,

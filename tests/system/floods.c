@@ -127,6 +127,31 @@ SystemTest(floods, more_connections_than_descriptors_disturb_no_client)
 	require_service(client_new("afterwards"));
 }
 
+SystemTest(floods, a_queue_whose_connection_is_turned_away_is_refused)
+{
+	enum { CROWD = 300 };
+	daemon_start(.launcher = "prlimit --nofile=512");
+	gpujob *early = client_new("early");
+	int crowd[CROWD];
+	for (int i = 0; i < CROWD; i++)
+		crowd[i] = connect_to("", SOCK_STREAM);
+	require_eq(recv(crowd[CROWD - 1], &(char){ 0 }, 1, 0), 0);
+
+	/* What a queue is granted may leave room for its own connection. */
+	gpujob_error why;
+	gpujob_queue *queue;
+	const gpujob_queue_options zeromq = { .transport = GPUJOB_ZEROMQ };
+	while (gpujob_queue_new(early, 0, &zeromq, &queue, &why) == 0) {
+		nop(queue, 0);
+		finish(queue);
+	}
+	require_error(&why, -ECONNRESET, "RLIMIT_NOFILE");
+
+	for (int i = 0; i < CROWD; i++)
+		close(crowd[i]);
+	require_service(early);
+}
+
 SystemTest(floods, two_hundred_and_fifty_six_clients_work_at_once)
 {
 	enum { CLIENTS = 256 };
