@@ -20,12 +20,17 @@ struct form {
 /* From a form's text to a list of its tree and then the integers in that, in the order of the text. */
 static json_t *forms;
 
+static const bool is_structure[256] = { ['"'] = 1, [','] = 1, ['['] = 1, [']'] = 1, ['{'] = 1, ['}'] = 1 };
+
 /* `at` is on the opening quote. */
 static const char *past_string(const char *at, const char *end)
 {
-	for (at++; at < end && *at != '"'; at++)
-		at += *at == '\\' && at + 1 < end;
-	return at + (at < end);
+	for (at++; at < end; at++)
+		if (*at == '"')
+			return at + 1;
+		else if (*at == '\\' && ++at == end)
+			break;
+	return end;
 }
 
 static int malformed(size_t offset, const json_error_t *problem, struct error *err)
@@ -42,6 +47,8 @@ static bool outline(const char *at, const char *end, struct message *message)
 	static const char key[] = "\"jobs\"";
 	bool named_jobs = false;
 	for (int depth = 0; at < end; at++) {
+		if (!is_structure[(unsigned char)*at])
+			continue;
 		bool in_jobs = message->next_job && !message->jobs_end;
 		if (*at == '"') {
 			const char *past = past_string(at, end);
