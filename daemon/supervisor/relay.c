@@ -16,6 +16,7 @@ enum { COMPLETIONS_PER_MESSAGE = 128, MESSAGES_PER_TURN = 8 };
 #define FIRST_RETRY MILLISECOND
 #define LAST_RETRY (250 * MILLISECOND)
 #define FLUSH_TIMEOUT SECOND
+#define GATHERING_TIME (200 * MICROSECOND)
 
 struct relay {
 	struct object *queue;
@@ -84,6 +85,7 @@ static int send_closed(struct relay *relay)
 static int send_events(struct relay *relay)
 {
 	struct ring *ring = relay->queue->ring;
+	ring->wake_at = 0;
 	ring_arm(&ring->client_asleep);
 	uint64_t completed = atomic_load_explicit(&ring->completed, memory_order_acquire);
 	int rc = 0;
@@ -142,6 +144,16 @@ void relay_free(struct relay *relay)
 	free(relay);
 }
 
+/* Jobs that came together go back together, if they are quick. Otherwise a batch crumbles as it goes round,
+ * until each short job pays for two messages. */
+static void gather_completions(struct relay *relay)
+{
+	if (relay->retry_source)
+		return;
+	relay->queue->ring->wake_at = MIN(relay->submitted, relay->reaped + COMPLETIONS_PER_MESSAGE);
+	supervisor_after(&relay->retry_source, GATHERING_TIME, on_retry, relay);
+}
+
 /* Takes all of the jobs or none. */
 static int submit(struct relay *relay, const struct peer *peer, struct message *message, struct error *err)
 {
@@ -174,6 +186,8 @@ static int submit(struct relay *relay, const struct peer *peer, struct message *
 		job->submitted_ns = now;
 	}
 	relay->submitted += message->job_count;
+	if (message->job_count > 1)
+		gather_completions(relay);
 	ring_advance(&ring->submitted, relay->submitted, &ring->worker_asleep, queue->client_bell);
 	return 0;
 }

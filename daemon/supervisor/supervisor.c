@@ -48,7 +48,7 @@ sd_event_source *supervisor_watch(int fd, sd_event_io_handler_t handler, void *d
 void supervisor_after(sd_event_source **source, uint64_t delay_ns, sd_event_time_handler_t handler,
 		      void *data)
 {
-	const uint64_t accuracy_us = delay_ns ? 1000 : 1;
+	const uint64_t accuracy_us = delay_ns < MILLISECOND ? 1 : 1000;
 	int rc = sd_event_add_time_relative(supervisor.loop, source, CLOCK_MONOTONIC, delay_ns / MICROSECOND,
 					    accuracy_us, handler, data);
 	if (rc < 0)
