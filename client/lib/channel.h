@@ -1,7 +1,8 @@
-/* JSON messages over a ZeroMQ socket, and plain connections to the daemon's unix sockets. */
+/* JSON messages over a ZeroMQ socket. */
 #pragma once
 
 #include <jansson.h>
+#include <zmq.h>
 
 #include "client/include/gpujob.h"
 #include "proto/fields.h"
@@ -11,16 +12,12 @@
 
 #define DAEMON_GONE "the daemon has gone or has dropped this client; see `gpuctl status`, and connect again"
 
-/* Connects to `path` plus `suffix`, and says what to do if nobody is there. Returns the descriptor. */
-int unix_connect(const char *path, const char *suffix, int type, gpujob_error *err);
-
-/* A DEALER that the daemon has accepted, and whose sends never block. `context` may be the NULL of a failed
- * zmq_ctx_new(). */
-int channel_open(void *context, const char *path, int timeout_ms, void **out, gpujob_error *err);
-
 /* These take over `message` and `text`, which are NULL if there was no memory for them. */
 int channel_send_text(void *channel, char *text, gpujob_error *err);
 int channel_send(void *channel, json_t *message, gpujob_error *err);
+
+/* Returns 0 when it is worth looking again. `timeout_ms` is for the message. */
+int channel_poll(zmq_pollitem_t *items, int count, uint64_t deadline, int timeout_ms, gpujob_error *err);
 
 /* Waits for the next message, but not past the end of `link`, which may be -1. The caller frees it. */
 int channel_await_text(void *channel, int link, int timeout_ms, char **text, gpujob_error *err);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "client/lib/dial.h"
 #include "client/lib/waiter.h"
 #include "proto/fields.h"
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
+#include "client/lib/dial.h"
 #include "client/thread.h"
 #include "proto/fields.h"
 #include "proto/job_json.h"
