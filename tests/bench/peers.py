@@ -146,6 +146,12 @@ def conversion_rates(module: Module, dtype: np.dtype[Any]) -> dict[str, float]:
     return {name: rate(make(module, dtype)) for name, make in CONVERTERS.items()}
 
 
+def writing_rate(dtype: np.dtype[Any]) -> float:
+    """What the memory allows: clearing the output, with nothing read or computed."""
+    room = np.ones((FRAMES, *SHAPE), dtype).view(np.uint8)
+    return best_rate(lambda part: room[part].fill(0), FRAMES, (1, 32))
+
+
 def with_switched_pixels(module: Module) -> Module:
     """A tenth of the words, one by one, are in G1 or G2."""
     random = np.random.default_rng(1)
@@ -242,6 +248,7 @@ def compare(gpuctl: str, module: Module, case: str) -> None:
         peers = conversion_rates(module, np.dtype(DTYPES[dtype]))
         ours = gpujob_rates(gpuctl, module, ["jungfrau/1", "jungfrau/32"], "--dtype", dtype)
         report(f"To {dtype}{' with a tenth switched' if switched else ''}", peers, ours)
+        print(f"  {'memset of the output alone':<30}{writing_rate(np.dtype(DTYPES[dtype])):8,.0f}")
 
 
 def main() -> None:

@@ -14,7 +14,9 @@ import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 CASES = [
@@ -34,7 +36,7 @@ PASSES = 9
 Rates = dict[tuple[str, str], float]  # by name and unit
 
 
-def daemon_rates(programs: Path, threads: int, case: str, seconds: str) -> Rates:
+def daemon_rates(programs: Path, case: str, seconds: str, threads: int) -> Rates:
     with tempfile.TemporaryDirectory() as folder:
         socket = Path(folder, "socket")
         options = ["--backend", "cpu", "--threads", str(threads), "--pool", "none"]
@@ -79,16 +81,20 @@ def memcpy_rates(threads: int) -> Rates:
     return {("memcpy", "GB/s"): COPY_BYTES / seconds / 1e9}
 
 
-def report(one: Rates, several: Rates) -> None:
-    for (name, unit), rate in one.items():
-        more = several[name, unit]
-        print(f"{name:<28}{unit:<12}{rate:12,.2f}{more:12,.2f}{more / rate:7.2f}", flush=True)
+def report(measure: Callable[[int], Rates], threads: int, rounds: int) -> None:
+    """The two take turns, as a shared machine's speed drifts. Each column is the median of the rounds."""
+    pairs = [(measure(1), measure(threads)) for _ in range(rounds)]
+    for row in pairs[0][0]:
+        one, several = (statistics.median(pair[side][row] for pair in pairs) for side in (0, 1))
+        gain = statistics.median(more[row] / less[row] for less, more in pairs)
+        print(f"{row[0]:<28}{row[1]:<12}{one:12,.2f}{several:12,.2f}{gain:7.2f}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", metavar="CASE", nargs="*", default=CASES, help=f"default: {' '.join(CASES)}")
     parser.add_argument("--threads", type=int, default=2, help="default: 2")
+    parser.add_argument("--rounds", type=int, default=3, help="default: 3")
     parser.add_argument("--seconds", default="1", help="for each row with its baseline (default: 1)")
     parser.add_argument(
         "--bin",
@@ -100,8 +106,8 @@ def main() -> None:
     print(f"{'ROW':<40}{'1 THREAD':>12}{f'{args.threads} THREADS':>12}{'GAIN':>7}")
     try:
         for case in args.cases:
-            report(*(daemon_rates(args.bin, threads, case, args.seconds) for threads in (1, args.threads)))
-            report(memcpy_rates(1), memcpy_rates(args.threads))
+            report(partial(daemon_rates, args.bin, case, args.seconds), args.threads, args.rounds)
+            report(memcpy_rates, args.threads, args.rounds)
     except (OSError, subprocess.CalledProcessError) as error:
         sys.exit(f"threads.py: {error}")
 
