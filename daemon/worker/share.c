@@ -8,6 +8,8 @@
 
 #define LATELY (200 * MILLISECOND)
 #define COST_OF_STARTING MICROSECOND
+/* In a crowd a client keeps the device for so long. Waking it after each short job would cost more. */
+#define TURN (100 * MICROSECOND)
 
 struct share {
 	LIST_ENTRY(share) link;
@@ -18,7 +20,9 @@ struct share {
 };
 
 static LIST_HEAD(, share) shares;
-static uint64_t pace; /* the clock of the client that went last, as it started */
+static const struct share *incumbent;
+static uint64_t turn_ends; /* on its clock */
+static uint64_t pace;      /* the clock of the client that went last, as it started */
 
 /* The two latest clients that were behind the pace or asleep, newest first. */
 static struct {
@@ -48,6 +52,8 @@ void share_leave(struct queue *queue)
 	for (unsigned i = 0; i < 2; i++)
 		if (light[i].owner == queue->share->owner)
 			light[i].at = 0;
+	if (incumbent == queue->share)
+		incumbent = NULL;
 	LIST_REMOVE(queue->share, link);
 	free(queue->share);
 }
@@ -70,17 +76,26 @@ void share_demand(struct queue *queue, uint64_t now)
 	share_note_light(queue, now);
 }
 
+static uint64_t place_in_line(const struct share *share)
+{
+	return share == incumbent && share->clock < turn_ends ? 0 : share->clock + 1;
+}
+
 bool share_goes_before(const struct queue *a, const struct queue *b)
 {
 	if (a->share != b->share)
-		return a->share->clock < b->share->clock;
+		return place_in_line(a->share) < place_in_line(b->share);
 	return a->clock != b->clock ? a->clock < b->clock
 				    : a->object->spec.priority > b->object->spec.priority;
 }
 
 void share_start(struct queue *queue)
 {
-	pace = MAX(pace, queue->share->clock);
+	if (place_in_line(queue->share)) {
+		pace = MAX(pace, queue->share->clock);
+		incumbent = queue->share;
+		turn_ends = share_is_crowded(queue) ? incumbent->clock + TURN : 0;
+	}
 	queue->share->queue_pace = MAX(queue->share->queue_pace, queue->clock);
 	share_charge(queue, COST_OF_STARTING);
 }
