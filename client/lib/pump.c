@@ -16,6 +16,10 @@
 /* The daemon closes the link after its last message, which may still be crossing ZeroMQ's threads. */
 enum { JOBS_PER_MESSAGE = 128, LAST_WORDS_MS = 100 };
 
+/* Once the daemon has so many jobs, the next lose nothing by waiting a moment for company. */
+enum { BACKLOG = 8 };
+#define MESSAGE_INTERVAL (50 * MICROSECOND)
+
 struct pump {
 	const gpujob_queue *queue;
 	struct ring *ring;
@@ -23,6 +27,7 @@ struct pump {
 	int bell, queue_bell;
 	pthread_t thread;
 	uint64_t sent, asked, opened, refused, completed;
+	uint64_t sent_ns;
 
 	pthread_mutex_t lock;
 	pthread_cond_t changed;
@@ -93,12 +98,21 @@ static void send_request(struct pump *pump, void (*print)(FILE *, struct pump *)
 	}
 }
 
+static void send_jobs(struct pump *pump)
+{
+	struct timespec due = clock_timespec(pump->sent_ns + MESSAGE_INTERVAL);
+	if (pump->sent - pump->completed >= BACKLOG && pump->ring->submitted - pump->sent < JOBS_PER_MESSAGE)
+		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+	send_request(pump, print_submit);
+	pump->sent_ns = clock_now();
+}
+
 /* Returns whether there was anything to send. */
 static bool send_news(struct pump *pump)
 {
 	const struct ring *ring = pump->ring;
 	if (ring->submitted > pump->sent || pump->wanted > pump->asked || ring->refused > pump->refused)
-		send_request(pump, print_submit);
+		send_jobs(pump);
 	else if (ring->opened > pump->opened)
 		send_request(pump, print_open);
 	else
@@ -165,10 +179,10 @@ static void serve(struct pump *pump)
 	};
 	while (!items[2].revents) {
 		char *message;
-		bool heard = channel_await_text(pump->channel, -1, 0, &message, NULL) == 0;
-		if (heard && !handle_message(pump, message))
-			return;
-		if (send_news(pump) || heard)
+		while (channel_await_text(pump->channel, -1, 0, &message, NULL) == 0)
+			if (!handle_message(pump, message))
+				return;
+		if (send_news(pump))
 			continue;
 		if (!bell_drain(pump->bell))
 			return;
