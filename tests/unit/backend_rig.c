@@ -125,9 +125,10 @@ static bool conflict(const struct task *first, const struct task *second)
 
 static int proceed_and_reap(uint32_t *finished, struct error *err)
 {
-	if (rig.backend->proceed)
-		rig.backend->proceed();
-	return rig.backend->reap(finished, err);
+	const struct backend *backend = rig_backend();
+	if (backend->proceed)
+		backend->proceed();
+	return backend->reap(finished, err);
 }
 
 static void reap(void)
