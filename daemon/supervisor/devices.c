@@ -255,8 +255,7 @@ static int on_stuck(sd_event_source *timer, uint64_t time, void *data)
 		event(EVENT_FAULT, (int)device->index, NULL, "%s", device->fault.message);
 	fail(&device->reason, -EIO,
 	     "its worker, pid %d, is stuck in the driver and cannot be killed: see the kernel's log, and "
-	     "reset "
-	     "the GPU or reboot",
+	     "reset the GPU or reboot",
 	     device->pid);
 	worker_gone(device);
 	return 0;

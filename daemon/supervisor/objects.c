@@ -167,8 +167,7 @@ static void catch_up(struct object *object, struct device *device)
 	tell(object, device, CONTROL_CREATE, false);
 }
 
-/* Where a client has a queue, all its objects are needed, and before the queue or the next job can name them.
- */
+/* A device where a client has a queue needs all its objects, before any job can name them. */
 static void follow_queues(struct object *object)
 {
 	struct object *sibling;
