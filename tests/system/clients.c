@@ -119,6 +119,7 @@ SystemTest(clients, a_forked_child_connects_for_itself_and_cannot_disturb_its_pa
 	inherited_client = client_new("parent");
 	inherited_queue = queue_new(inherited_client);
 	nop(inherited_queue, 1);
+	eventually(gpujob_queue_is_empty(inherited_queue));
 	require_eq(child_wait(child_start(use_the_parents_objects, 99)), 0);
 	nop(inherited_queue, 2);
 	reap_ok(inherited_queue, 1);

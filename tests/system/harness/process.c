@@ -25,8 +25,33 @@ static pid_t fork_tied(void)
 	return pid;
 }
 
+static unsigned threads_not_asleep(void)
+{
+	glob_t threads;
+	unsigned count = 0;
+	require(glob("/proc/self/task/*/status", 0, NULL, &threads) == 0);
+	for (size_t i = 0; i < threads.gl_pathc; i++) {
+		char text[256] = "";
+		int file = open(threads.gl_pathv[i], O_RDONLY | O_CLOEXEC);
+		count += read(file, text, sizeof text - 1) > 0 && !strstr(text, "State:\tS");
+		close(file);
+	}
+	globfree(&threads);
+	return count;
+}
+
+/* AddressSanitizer's malloc hangs in a child if another thread was inside it at the fork. */
+static void let_threads_settle(void)
+{
+	for (int looks = 0, calm = 0; looks < 1000 && calm < 3; looks++) {
+		usleep(500);
+		calm = threads_not_asleep() == 1 ? calm + 1 : 0;
+	}
+}
+
 pid_t child_start(void (*body)(int number), int number)
 {
+	let_threads_settle();
 	pid_t pid = fork_tied();
 	if (pid == 0) {
 		body(number);
