@@ -25,27 +25,14 @@ static pid_t fork_tied(void)
 	return pid;
 }
 
-static unsigned threads_not_asleep(void)
-{
-	glob_t threads;
-	unsigned count = 0;
-	require(glob("/proc/self/task/*/status", 0, NULL, &threads) == 0);
-	for (size_t i = 0; i < threads.gl_pathc; i++) {
-		char text[256] = "";
-		int file = open(threads.gl_pathv[i], O_RDONLY | O_CLOEXEC);
-		count += read(file, text, sizeof text - 1) > 0 && !strstr(text, "State:\tS");
-		close(file);
-	}
-	globfree(&threads);
-	return count;
-}
+static unsigned threads_not(pid_t pid, const char *state);
 
 /* AddressSanitizer's malloc hangs in a child if another thread was inside it at the fork. */
 static void let_threads_settle(void)
 {
 	for (int looks = 0, calm = 0; looks < 1000 && calm < 3; looks++) {
 		usleep(500);
-		calm = threads_not_asleep() == 1 ? calm + 1 : 0;
+		calm = threads_not(getpid(), "State:\tS") == 1 ? calm + 1 : 0;
 	}
 }
 
@@ -122,27 +109,27 @@ static glob_t proc_entries(pid_t pid, const char *folder)
 	return found;
 }
 
-static bool all_threads_are(pid_t pid, const char *state)
+static unsigned threads_not(pid_t pid, const char *state)
 {
-	bool all = true;
+	unsigned count = 0;
 	glob_t threads = proc_entries(pid, "task");
 	for (size_t i = 0; i < threads.gl_pathc; i++) {
 		char *status = read_file("%s/status", threads.gl_pathv[i]);
-		all &= !*status || strstr(status, state);
+		count += *status && !strstr(status, state);
 		free(status);
 	}
 	globfree(&threads);
-	return all;
+	return count;
 }
 
 bool process_ended(pid_t pid)
 {
-	return all_threads_are(pid, "State:\tZ");
+	return threads_not(pid, "State:\tZ") == 0;
 }
 
 bool process_stopped(pid_t pid)
 {
-	return all_threads_are(pid, "State:\tT");
+	return threads_not(pid, "State:\tT") == 0;
 }
 
 static uint64_t number_after(const char *text, const char *label)
